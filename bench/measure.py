@@ -1,0 +1,39 @@
+"""Timing and tables, shared by all benchmarks."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+
+@dataclass(frozen=True)
+class Timed:
+    result: Any
+    cpu: float
+    wall: float
+
+
+def timed(job: Callable[[], Any], repeats: int = 1) -> Timed:
+    """Run a job with BLAS on one thread. Of several runs, return the median by CPU time."""
+    runs = []
+    with threadpool_limits(1):
+        for _ in range(repeats):
+            cpu, wall = time.process_time(), time.perf_counter()
+            result = job()
+            runs.append((time.process_time() - cpu, time.perf_counter() - wall))
+    return Timed(result, *sorted(runs)[repeats // 2])
+
+
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Print a Markdown table, with floats to three figures."""
+
+    def cell(value: object) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        return f"{float(f'{value:.3g}'):,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+    print(f"\n### {title}\n")
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(cell, row)) + " |", flush=True)

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+
+#include <cstddef>
+#include <span>
+
+namespace chordwalk::bindings {
+
+namespace py = pybind11;
+
+/// An input array. NumPy copies one of another type or layout.
+template <class T>
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+template <class T>
+std::span<const T> view(const Array<T>& array) {
+  return {array.data(), static_cast<std::size_t>(array.size())};
+}
+
+template <class T>
+py::array_t<T> to_array(std::span<const T> values) {
+  return py::array_t<T>(static_cast<py::ssize_t>(values.size()), values.data());
+}
+
+inline std::size_t extent(const py::array& array, py::ssize_t axis) {
+  return static_cast<std::size_t>(array.shape(axis));
+}
+
+void bind_walks(py::module_& module);
+void bind_polytopes(py::module_& module);
+void bind_targets(py::module_& module);
+void bind_gibbs(py::module_& module);
+void bind_accumulators(py::module_& module);
+void bind_diagnostics(py::module_& module);
+
+}  // namespace chordwalk::bindings

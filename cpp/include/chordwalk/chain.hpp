@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "chordwalk/rng.hpp"
+
+namespace chordwalk {
+
+/// Chains 0 to 7 form one lane group, 8 to 15 the next, and so on.
+inline constexpr std::size_t kLanes = 8;
+
+/// All that a chain remembers between two draws: to copy it is to save the chain.
+struct Chain {
+  Chain(std::vector<double> start, std::uint64_t seed, std::size_t chain_index)
+      : position(std::move(start)),
+        index(chain_index),
+        rng(seed, Stream{chain_index}),
+        shared(seed, Stream{~std::uint64_t{chain_index / kLanes}}) {}
+
+  std::vector<double> position;  ///< In the walk's own coordinates.
+  std::size_t index;
+  Rng rng;
+  /// For choices that a lane group makes together, such as a scan order. Each chain keeps its own
+  /// copy, so its draws do not depend on which other chains run beside it.
+  Rng shared;
+};
+
+}  // namespace chordwalk

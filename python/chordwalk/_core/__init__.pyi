@@ -1,0 +1,3 @@
+from . import accumulators, diagnostics, gibbs, polytopes, targets, walks
+
+__all__ = ["accumulators", "diagnostics", "gibbs", "polytopes", "targets", "walks"]

@@ -1,0 +1,87 @@
+"""The errors that bad input raises, and the checks that several packages share."""
+
+import difflib
+import importlib
+import operator
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Any
+
+_SHOWN = 8
+
+
+class ChordwalkError(ValueError):
+    """The base of every error that chordwalk raises on bad input."""
+
+
+class InvalidInput(ChordwalkError):
+    """An argument has a wrong value, shape or type."""
+
+
+class InvalidFile(ChordwalkError):
+    """A file cannot be read or written."""
+
+
+class EmptyRegion(ChordwalkError):
+    """No point meets all the constraints, or the evidence is impossible."""
+
+
+class UnboundedRegion(ChordwalkError):
+    """The region has no end in some direction, and the density does not fall off along it."""
+
+
+class LimitExceeded(ChordwalkError):
+    """The request is past a documented limit, or cannot fit in memory."""
+
+
+class MissingExtra(ChordwalkError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class CallbackError(ChordwalkError):
+    """A user's function raised, or returned something unusable.
+
+    `point` is where it was called. `run` holds the draws made before, if there are any.
+    """
+
+    def __init__(self, message: str, point: Any = None) -> None:
+        super().__init__(message)
+        self.point = point
+        self.run: Any = None
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtra(
+            f'{module} is needed for this. Install it with: pip install "chordwalk[{extra}]"'
+        ) from error
+
+
+def whole_number(name: str, value: Any, minimum: int = 1) -> int:
+    """Check a count that the user gave. Floats such as 1e6 are welcome."""
+    try:
+        whole = isinstance(value, float) and value.is_integer()
+        number = int(value) if whole else operator.index(value)
+    except TypeError:
+        raise InvalidInput(f"{name} must be a whole number, not {value!r}.") from None
+    if number < minimum:
+        raise InvalidInput(f"{name} must be at least {minimum}, not {number}.")
+    return number
+
+
+def listing(items: Iterable[object]) -> str:
+    """The first few items, for a message."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - _SHOWN:,} more" if len(texts) > _SHOWN else ""
+    return ", ".join(texts[:_SHOWN]) + rest
+
+
+def unknown(kind: str, name: object, known: Iterable[object]) -> str:
+    """A message for a name that is not among the known ones, with the nearest of them."""
+    choices = [str(choice) for choice in known]
+    nearest = difflib.get_close_matches(str(name), choices, n=1)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {listing(choices)}."
+    return f"Unknown {kind} {name!r}. {hint}"

@@ -1,0 +1,1 @@
+"""From a space to draws: warm-up, stopping, and saved runs."""

@@ -1,0 +1,1 @@
+"""Where points may lie, and how they are weighted."""
