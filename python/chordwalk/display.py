@@ -1,0 +1,182 @@
+"""How results are shown: as tables in a terminal and a notebook, as JSON, and as figures."""
+
+from __future__ import annotations
+
+import dataclasses
+import html
+import math
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c6d31", "#555555")
+MUTED = "#6b7280"
+ALERT = "#d55e00"
+ROWS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of equal length, by heading. The first names the rows."""
+
+    columns: Mapping[str, Any]
+    caption: str = ""
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, caption: str = "") -> Table:
+        """A frame's index, then its columns."""
+        columns = {str(name): column.to_numpy() for name, column in frame.items()}
+        return cls({str(frame.index.name or ""): frame.index.to_numpy(), **columns}, caption)
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def numeric(self) -> list[bool]:
+        """For each column, whether it holds numbers, which are set flush right."""
+        return [
+            all(value is None or isinstance(value, numbers.Number) for value in column[:ROWS_SHOWN])
+            for column in self.columns.values()
+        ]
+
+    def cells(self, limit: int | None = None) -> list[list[str]]:
+        """The first rows, as text."""
+        columns = (map(format_value, column[:limit]) for column in self.columns.values())
+        return [list(row) for row in zip(*columns, strict=True)]
+
+
+@dataclass(frozen=True)
+class View:
+    """What a result shows: a headline, some sentences, and tables with the main rows first."""
+
+    title: str
+    lines: Sequence[str] = ()
+    tables: Sequence[Table] = ()
+
+
+class Result(ABC):
+    """The base of every result. Declare a dataclass with `repr=False`, or it hides this repr."""
+
+    @abstractmethod
+    def view(self) -> View:
+        """What to show."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as values that `json.dumps` takes: by default, its public dataclass fields."""
+        return _public_fields(self)
+
+    def __str__(self) -> str:
+        return as_text(self.view())
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return as_html(self.view())
+
+
+def format_value(value: Any) -> str:
+    """A number to four figures, or whole when it is large. A missing value is a dash."""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, numbers.Integral):
+        return f"{value:,}"
+    if isinstance(value, float | np.floating):
+        if math.isnan(value):
+            return "-"
+        return f"{value:,.0f}" if 999.95 <= abs(value) < 1e9 else f"{value + 0.0:.4g}"
+    return "-" if value is None else str(value)
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelled out, so that a name cannot steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def as_text(view: View) -> str:
+    """The view as plain text, with long tables cut short."""
+    lines = [printable(line) for line in (view.title, *view.lines)]
+    for table in view.tables:
+        rows = [list(map(printable, row)) for row in (table.columns, *table.cells(ROWS_SHOWN))]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        sides = [">" if numeric else "<" for numeric in table.numeric()]
+        layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+        block = [printable(table.caption), *(layout.format(*row).rstrip() for row in rows)]
+        lines += ["", *filter(None, [*block, _rows_left_out(table)])]
+    return "\n".join(lines)
+
+
+def as_html(view: View) -> str:
+    """The view as a fragment of HTML for a notebook, with long tables cut short."""
+
+    def element(tag: str, text: str, right: bool = False) -> str:
+        side = "right" if right else "left"
+        return f'<{tag} style="text-align:{side}">{html.escape(text)}</{tag}>' if text else ""
+
+    parts = [element("h4", view.title), *(element("p", line) for line in view.lines)]
+    for table in view.tables:
+        numeric = table.numeric()
+        parts += ["<table>", element("caption", table.caption)]
+        for index, row in enumerate([list(table.columns), *table.cells(ROWS_SHOWN)]):
+            tag = "td" if index else "th"
+            cells = (element(tag, text or " ", at) for text, at in zip(row, numeric, strict=True))
+            parts.append(f"<tr>{''.join(cells)}</tr>")
+        parts += ["</table>", element("p", _rows_left_out(table))]
+    # The classes keep MathJax away from names that hold dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _rows_left_out(table: Table) -> str:
+    return f"... and {len(table) - ROWS_SHOWN:,} more rows" if len(table) > ROWS_SHOWN else ""
+
+
+def json_ready(value: Any) -> Any:
+    """Plain values for `json.dumps`. NaN and infinities, which JSON lacks, become None.
+
+    A frame becomes {row: {column: value}}.
+    """
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, np.ndarray | np.generic):
+        return json_ready(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [json_ready(item) for item in value]
+    if hasattr(value, "to_dict"):
+        return json_ready(value.to_dict("index") if hasattr(value, "iterrows") else value.to_dict())
+    return _public_fields(value) if dataclasses.is_dataclass(value) else str(value)
+
+
+def _public_fields(record: Any) -> dict[str, Any]:
+    names = (field.name for field in dataclasses.fields(record))
+    return {name: json_ready(getattr(record, name)) for name in names if not name.startswith("_")}
+
+
+@contextmanager
+def figure(
+    rows: int = 1, columns: int = 1, *, panel: tuple[float, float] = (6.0, 3.2), **subplots: Any
+) -> Iterator[tuple[Figure, Any]]:
+    """A figure in the house style and its axes, always as an array (rows, columns).
+
+    Draw inside the `with` block: text made there is never read as mathtext. `panel` is the size
+    of one pair of axes in inches. pyplot never hears of the figure, so it needs no closing.
+    """
+    import matplotlib
+
+    from chordwalk.figures import STYLE, HouseFigure
+
+    with matplotlib.rc_context(STYLE):
+        made = HouseFigure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
+        yield made, made.subplots(rows, columns, squeeze=False, **subplots)
+        made.keep_labels_literal()

@@ -1,0 +1,47 @@
+"""The house style. Importing this loads Matplotlib, so go through `display.figure`."""
+
+import io
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+from matplotlib.ticker import LogFormatter, LogFormatterMathtext
+
+from chordwalk.display import COLORS
+
+STYLE: dict[Any, Any] = {
+    "axes.edgecolor": "#9ca3af",
+    "axes.formatter.use_mathtext": False,
+    "axes.prop_cycle": cycler(color=COLORS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "grid.color": "#e5e7eb",
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "text.parse_math": False,
+    "text.usetex": False,
+    "xtick.color": "#4b5563",
+    "ytick.color": "#4b5563",
+}
+
+
+class HouseFigure(Figure):
+    """A figure that shows in a notebook without pyplot."""
+
+    def keep_labels_literal(self) -> None:
+        """Make every tick label now, while the style holds: later ones would parse mathtext."""
+        for axes in self.axes:
+            for axis in (axes.xaxis, axes.yaxis):
+                # A log axis writes its own labels in mathtext, which would show as source.
+                if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
+                    axis.set_major_formatter("{x:,g}")
+                    axis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
+                axis.get_major_ticks()
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=110)
+        return image.getvalue()
