@@ -1,0 +1,45 @@
+"""The `chordwalk` program."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from chordwalk.cli.common import reporting_errors
+
+_COMMANDS: dict[str, Callable[..., None]] = {}
+
+# Plain help and tracebacks keep Rich, which is slow to import, off the path of --help.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(reporting_errors(_command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"chordwalk {version('chordwalk')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Sample constrained input spaces, know when to stop, and find which inputs matter.
+
+    Exit status: 0 done, 2 bad input, 3 finished but not converged, 130 interrupted.
+    """
+
+
+def main() -> None:
+    app(prog_name="chordwalk")

@@ -1,0 +1,133 @@
+"""Calling one function on many items: here, on a concurrent.futures executor, or on Dask."""
+
+import concurrent.futures as futures
+import functools
+import os
+import pickle
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+from chordwalk.errors import InvalidInput, import_extra, whole_number
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_CONNECT_SECONDS = 10
+
+
+def check_executor(executor: Any) -> None:
+    """Refuse anything but None, an executor or a Dask client."""
+    if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
+        raise InvalidInput(
+            "executor must be a concurrent.futures executor, such as ProcessPoolExecutor(4), "
+            f"or a Dask client, not {executor!r}."
+        )
+
+
+class Workers(Generic[Item, Result]):
+    """A function, and the place where its calls run. With no executor they run in this thread.
+
+    Results are the same everywhere as long as each depends on its item alone. The executor stays
+    the caller's, and is never shut down.
+    """
+
+    def __init__(self, function: Callable[[Item], Result], executor: Any = None) -> None:
+        check_executor(executor)
+        self._function = function
+        self._submit: Callable[[Item], futures.Future[Result]] | None = None
+        # How many calls can run at once. It may size the work, but must never decide a result.
+        self.count = 1
+        if hasattr(executor, "get_executor"):
+            self.count = max(1, sum(executor.nthreads().values()))
+            # The function travels once. Unlike scattered data, a task outlives its worker's death.
+            sent = executor.submit(bytes, _pack(function, by_name=False), pure=False)
+            submit = executor.get_executor(pure=False).submit
+            self._submit = functools.partial(submit, _call_packed, sent)
+        elif executor is not None:
+            self.count = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
+            if isinstance(executor, futures.ProcessPoolExecutor):
+                packed = _pack(function, by_name=True)
+                self._submit = functools.partial(executor.submit, _call_packed, packed)
+            else:
+                self._submit = functools.partial(executor.submit, function)
+
+    def as_completed(self, items: Iterable[Item]) -> Generator[tuple[int, Result], None, None]:
+        """Yield (position in `items`, result) as each call ends, and raise what a call raises.
+
+        `items` is read only a little ahead of the results, so it may be endless. Calls that have
+        not started are cancelled when the generator is closed.
+        """
+        if self._submit is None:
+            yield from enumerate(map(self._function, items))
+            return
+        pending: dict[futures.Future[Result], int] = {}
+
+        def collect(leave: int) -> Iterator[tuple[int, Result]]:
+            while len(pending) > leave:
+                done, _ = futures.wait(pending, return_when=futures.FIRST_COMPLETED)
+                # Results go first, so that one failure loses none of its finished neighbours.
+                for call in sorted(done, key=lambda f: (f.exception() is not None, pending[f])):
+                    yield pending.pop(call), call.result()
+
+        try:
+            for position, item in enumerate(items):
+                pending[self._submit(item)] = position
+                yield from collect(leave=2 * self.count)
+            yield from collect(leave=0)
+        finally:
+            for call in pending:
+                call.cancel()
+
+    def map(self, items: Iterable[Item]) -> list[Result]:
+        """The results, in the order of the items."""
+        results = dict(self.as_completed(items))
+        return [results[position] for position in range(len(results))]
+
+
+@contextmanager
+def open_executor(workers: int | None = None, scheduler: str | None = None) -> Iterator[Any]:
+    """A pool of `workers` processes, a client of the Dask scheduler at an address, or None."""
+    if scheduler is not None:
+        if workers is not None:
+            raise InvalidInput("Give a number of workers or a scheduler's address, not both.")
+        distributed = import_extra("distributed", "dask")
+        try:
+            client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InvalidInput(f"No Dask scheduler answers at {scheduler}: {error}") from None
+        with client:
+            yield client
+    elif workers is not None:
+        import multiprocessing
+
+        # A forked child would inherit the locks of threads that it does not have.
+        context = multiprocessing.get_context("spawn")
+        with futures.ProcessPoolExecutor(whole_number("workers", workers), context) as pool:
+            yield pool
+    else:
+        yield None
+
+
+def _pack(function: Callable[..., Any], *, by_name: bool) -> bytes:
+    """Pickle a function. Only a local pool's processes can find `__main__`'s functions by name."""
+    import cloudpickle
+
+    for dumps in [pickle.dumps] * by_name + [cloudpickle.dumps]:
+        try:
+            return dumps(function)
+        except (pickle.PicklingError, TypeError, AttributeError, ValueError) as error:
+            cause = error
+    raise InvalidInput(
+        f"The work cannot be sent to other processes: {cause}. Define your function in a module "
+        "and let it open its own files and libraries, or use a ThreadPoolExecutor."
+    ) from cause
+
+
+@functools.lru_cache(maxsize=1)
+def _unpack(packed: bytes) -> Callable[[Any], Any]:
+    return pickle.loads(packed)
+
+
+def _call_packed(packed: bytes, item: Any) -> Any:
+    return _unpack(packed)(item)
