@@ -1,0 +1,216 @@
+"""The parts of a discrete model, from what users write to checked arrays."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from chordwalk.arrays import Floats, as_floats
+from chordwalk.errors import EmptyRegion, InvalidInput, LimitExceeded, listing, unknown
+
+States = Mapping[str, tuple[Any, ...]]
+
+MAX_ENTRIES = 2**24
+# Published tables are rounded: three times 0.333 is a row. Such rows are rescaled.
+ROW_TOLERANCE = 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A weight for each combination of states: `values` has one axis for each variable."""
+
+    label: str
+    variables: tuple[str, ...]
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """The states of one variable, and weights that sum to 1."""
+
+    states: tuple[Any, ...]
+    weights: Floats
+
+    @classmethod
+    def parse(cls, name: str, value: Any) -> Self:
+        """From a mapping of states to weights, or a list of equally likely states."""
+        if isinstance(value, cls):
+            return value
+        if hasattr(value, "items"):
+            pairs = list(value.items())
+        elif isinstance(value, Iterable) and not isinstance(value, str | bytes | set | frozenset):
+            pairs = [(state, 1.0) for state in value]
+        else:
+            raise InvalidInput(
+                f"{name} needs a list of states, or a mapping of states to weights, not {value!r}."
+            )
+        states = tuple(s.item() if isinstance(s, np.generic) else s for s, _ in pairs)
+        if not states:
+            raise InvalidInput(f"{name} has no states. Give it at least one.")
+        for state in states:
+            if not isinstance(state, str | int | float) or state != state:
+                raise InvalidInput(f"A state of {name} must be text or a number, not {state!r}.")
+        if repeated := [state for state, count in Counter(states).items() if count > 1]:
+            raise InvalidInput(f"{name} lists the state {repeated[0]!r} twice.")
+        label = f"the weights of {name}"
+        weights = as_floats(label, [weight for _, weight in pairs])
+        if weights.ndim > 1:
+            raise InvalidInput(f"Each state of {name} takes one weight. Rows belong in tables=.")
+        _check_weights(Factor(label, (name,), weights), {name: states})
+        return cls.of(name, states, weights)
+
+    @classmethod
+    def of(cls, name: str, states: tuple[Any, ...], weights: Floats) -> Self:
+        if not weights.any():
+            raise EmptyRegion(f"No state of {name} is left with a weight above zero.")
+        scaled = weights / weights.max()
+        return cls(states, scaled / scaled.sum())
+
+    def quantile(self, probabilities: Floats) -> Floats:
+        """The index of the state at each cumulative probability."""
+        possible = np.flatnonzero(self.weights)
+        edges = np.cumsum(self.weights[possible])[:-1]
+        return possible[np.searchsorted(edges, probabilities, side="right")].astype(np.float64)
+
+
+def require_mapping(name: str, value: Any) -> Mapping[Any, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        raise InvalidInput(f"{name} must be a mapping, such as a dict, not {type(value).__name__}.")
+    return value or {}
+
+
+def require_names(variables: Any, example: str) -> tuple[str, ...]:
+    """The keys of the mapping that describes a space."""
+    if not isinstance(variables, Mapping) or not variables:
+        raise InvalidInput(f"Give a mapping with at least one name, such as {example}.")
+    for name in variables:
+        if not isinstance(name, str) or not name:
+            raise InvalidInput(f"Names must be text, and not empty: {name!r} is no name.")
+    return tuple(variables)
+
+
+def state_index(name: str, state: Any, states: tuple[Any, ...], several: bool = False) -> Any:
+    """Where a state stands among those of a variable; with `several`, a list of such places."""
+    if several:
+        chosen = state if isinstance(state, list | tuple | set | frozenset | range) else [state]
+        return [state_index(name, one, states) for one in chosen]
+    if isinstance(state, Hashable) and state in states:
+        return states.index(state)
+    # The keys of a TOML or JSON table are always text, and so are the states of a BIF file.
+    texts = [str(known) for known in states]
+    if str(state) in texts:
+        return texts.index(str(state))
+    raise InvalidInput(unknown(f"state of {name}:", state, states))
+
+
+def conditional_table(scope: Any, rows: Any, states: States) -> Factor:
+    """From "child | parent, parent", or the tuple (parent, parent, child), and its rows."""
+    if isinstance(scope, str) and scope not in states:
+        child, _, parents = scope.partition("|")
+        scope = [*(_split(parents) if parents.strip() else ()), child.strip()]
+    names = _variables(scope, states)
+    table = _read(f"the table of {names[-1]}", names, rows, states, by_rows=True)
+    sums = table.values.sum(axis=-1, keepdims=True)
+    if np.abs(sums - 1).max() > ROW_TOLERANCE:
+        row = np.unravel_index(np.abs(sums - 1).argmax(), sums.shape)
+        where = f" for {_combination(names[:-1], row, states)}" if names[:-1] else ""
+        raise InvalidInput(
+            f"In {table.label}, the row{where} sums to {sums[row]:.6g}. Each row must sum to 1."
+        )
+    return Factor(table.label, names, table.values / sums)
+
+
+def general_factor(scope: Any, values: Any, states: States) -> Factor:
+    names = _variables(scope, states)
+    return _read(f"the factor on {listing(names)}", names, values, states)
+
+
+def forbidden_combination(combination: Any, states: States) -> Factor:
+    names = _variables(list(require_mapping("A forbidden combination", combination)), states)
+    values = np.ones(_shape(names, states))
+    places = (state_index(name, combination[name], states[name], several=True) for name in names)
+    values[np.ix_(*places)] = 0
+    shown = listing(f"{name} = {combination[name]}" for name in names)
+    return Factor(f"the forbidden combination ({shown})", names, values)
+
+
+def _split(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _variables(scope: Any, states: States) -> tuple[str, ...]:
+    if isinstance(scope, str):
+        scope = [scope] if scope in states else _split(scope)
+    if not isinstance(scope, Sequence) or not scope:
+        raise InvalidInput(f"A table, factor or combination must name its variables: {scope!r}.")
+    for name in scope:
+        if name not in states:
+            raise InvalidInput(unknown("discrete variable", name, states))
+    if len(set(scope)) < len(scope):
+        raise InvalidInput(f"A variable is named twice in ({listing(scope)}).")
+    return tuple(scope)
+
+
+def _shape(names: Sequence[str], states: States) -> tuple[int, ...]:
+    shape = tuple(len(states[name]) for name in names)
+    if math.prod(shape) > MAX_ENTRIES or len(shape) > 32:
+        raise LimitExceeded(
+            f"A table on {listing(names)} has {math.prod(shape):,} entries; the limits are "
+            f"{MAX_ENTRIES:,} entries and 32 variables. Split it into smaller ones."
+        )
+    return shape
+
+
+def _combination(names: Sequence[str], place: Iterable[Any], states: States) -> str:
+    return ", ".join(f"{name} = {states[name][i]}" for name, i in zip(names, place, strict=False))
+
+
+def _read(
+    label: str, names: tuple[str, ...], given: Any, states: States, by_rows: bool = False
+) -> Factor:
+    """Fill an array from mappings, nested or keyed by tuples of states, that end in arrays."""
+    values = np.zeros(_shape(names, states))
+    seen = np.zeros(values.shape, dtype=bool)
+
+    def fill(place: tuple[int, ...], part: Any) -> None:
+        if hasattr(part, "columns"):  # A DataFrame's items are its columns; rows come first here.
+            part = dict(part.iterrows())
+        if not hasattr(part, "items"):
+            block = as_floats(label, part)
+            if block.shape != values.shape[len(place) :]:
+                where = f" at {_combination(names, place, states)}" if place else ""
+                raise InvalidInput(
+                    f"In {label}{where}, the shape is {block.shape}, but the states of "
+                    f"({listing(names[len(place) :])}) need {values.shape[len(place) :]}."
+                )
+            values[place], seen[place] = block, True
+            return
+        for key, rest in part.items():
+            keys = key if isinstance(key, tuple) else (key,)
+            if len(place) + len(keys) > len(names):
+                raise InvalidInput(f"In {label}, {key!r} is a state too many for {listing(names)}.")
+            pairs = zip(names[len(place) :], keys, strict=False)
+            fill((*place, *(state_index(name, one, states[name]) for name, one in pairs)), rest)
+
+    fill((), given)
+    # A row's sum shows whether the states that it leaves out were meant to be zero.
+    covered = seen.any(axis=-1) if by_rows else seen
+    if not covered.all():
+        missing = _combination(names, np.argwhere(~covered)[0], states)
+        raise InvalidInput(f"In {label}, nothing is given for {missing or names[0]}.")
+    factor = Factor(label, names, values)
+    _check_weights(factor, states)
+    return factor
+
+
+def _check_weights(factor: Factor, states: States) -> None:
+    usable = (factor.values >= 0) & (factor.values < np.inf)
+    if not usable.all():
+        place = tuple(np.argwhere(~usable)[0])
+        raise InvalidInput(
+            f"In {factor.label}, {_combination(factor.variables, place, states)} has the weight "
+            f"{factor.values[place]:g}. Weights must be finite and not negative."
+        )

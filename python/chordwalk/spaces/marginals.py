@@ -1,0 +1,119 @@
+"""The distribution of one input: a range, a SciPy distribution, or categories."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from chordwalk.arrays import Floats
+from chordwalk.errors import InvalidInput
+from chordwalk.spaces.factors import Categories
+
+# A probability of exactly 0 or 1 would put an unbounded input at infinity.
+_EDGE = 2.0**-53
+
+
+@dataclass(frozen=True)
+class Range:
+    """Uniform between two ends, which may be equal."""
+
+    low: float
+    high: float
+
+    def quantile(self, probabilities: Floats) -> Floats:
+        return np.minimum(self.low + (self.high - self.low) * probabilities, self.high)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A SciPy distribution, frozen or of the newer kind, cut off at `low` and `high`."""
+
+    scipy: Any
+    low: float
+    high: float
+
+    @property
+    def continuous(self) -> bool:
+        if hasattr(self.scipy, "ppf"):
+            return hasattr(getattr(self.scipy, "dist", self.scipy), "logpdf")
+        return not (hasattr(self.scipy, "pmf") and self.scipy.pmf(self.scipy.median()) > 0)
+
+    def mass(self) -> float:
+        """The probability that the whole distribution gives to what is left of it."""
+        _, start, end = self._inverse()
+        return abs(end - start)
+
+    def quantile(self, probabilities: Floats) -> Floats:
+        inverse, start, end = self._inverse()
+        values = inverse(start + (end - start) * np.clip(probabilities, _EDGE, 1 - _EDGE))
+        return np.clip(np.asarray(values, dtype=np.float64), self.low, self.high)
+
+    def _inverse(self) -> tuple[Callable[[Floats], Any], float, float]:
+        """An inverse distribution function, and its arguments at `low` and `high`."""
+        law, classic = self.scipy, hasattr(self.scipy, "ppf")
+        lower = law.ppf if classic else law.icdf
+        if (self.low, self.high) == tuple(law.support()):
+            return lower, 0.0, 1.0
+        if law.cdf(self.low) < 0.5:
+            return lower, float(law.cdf(self.low)), float(law.cdf(self.high))
+        # Far in the upper tail the distribution function rounds to 1.
+        survival, upper = (law.sf, law.isf) if classic else (law.ccdf, law.iccdf)
+        return upper, float(survival(self.low)), float(survival(self.high))
+
+
+Marginal = Range | Distribution | Categories
+
+
+def parse_marginal(name: str, value: Any) -> Marginal:
+    if isinstance(value, Marginal):
+        return value
+    if hasattr(value, "ppf") or hasattr(value, "icdf"):
+        return _distribution(name, value)
+    if isinstance(value, Real):
+        return _range(name, value, value)
+    if isinstance(value, Mapping | range) or hasattr(value, "items"):
+        return Categories.parse(name, value)
+    if isinstance(value, list | tuple) or getattr(value, "ndim", None) == 1:
+        numeric = all(isinstance(v, Real | None) and not isinstance(v, bool) for v in value)
+        if numeric and len(value) == 2:
+            return _range(name, *value)
+        # A tuple such as (low, mode, high) must not be taken for three states.
+        if not (numeric and isinstance(value, tuple)):
+            return Categories.parse(name, value)
+    raise InvalidInput(
+        f"Input {name} must be a range (low, high), a SciPy distribution, a list of states or "
+        f"a mapping of states to weights, not {value!r}."
+    )
+
+
+def _range(name: str, low: Any, high: Any) -> Range:
+    if low is None or high is None or not math.isfinite(float(high) - float(low)):
+        raise InvalidInput(
+            f"The range of {name}, ({low}, {high}), must have finite ends. "
+            "For an unbounded input, give a SciPy distribution."
+        )
+    if low > high:
+        raise InvalidInput(f"The range of {name}, ({low}, {high}), must be written (low, high).")
+    return Range(float(low), float(high))
+
+
+def _distribution(name: str, value: Any) -> Distribution:
+    try:
+        with np.errstate(all="ignore"):
+            low, high = value.support()
+            median = value.median()
+    except (TypeError, AttributeError) as error:
+        raise InvalidInput(
+            f"The distribution of {name} needs its parameters, as in scipy.stats.norm(0, 1): "
+            f"{error}."
+        ) from None
+    if np.ndim(median) > 0:
+        raise InvalidInput(f"The distribution of {name} has arrays for parameters. Give numbers.")
+    if not np.isfinite(median):
+        raise InvalidInput(
+            f"The distribution of {name} has invalid parameters, such as a scale of 0 or less."
+        )
+    return Distribution(value, float(low), float(high))
