@@ -1,0 +1,121 @@
+"""A run in the making: its growing store of draws, and the chains at their end."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from chordwalk.arrays import Floats
+from chordwalk.errors import LimitExceeded
+from chordwalk.resources import require_memory
+from chordwalk.sampling.outputs import with_outputs
+from chordwalk.sampling.progress import Progress
+from chordwalk.sampling.run import Continuation, Run, StopReason
+from chordwalk.sampling.sampler import Chains
+from chordwalk.sampling.stepping import Stepper
+
+if TYPE_CHECKING:
+    from chordwalk.sampling.tally import Tally
+
+# Without kept draws, a chunk holds at most this many values, so that it stays in the cache.
+_CHUNK_VALUES = 2**18
+# Up to this size, a finished run's draws are copied out of a store with room to spare.
+_COMPACTED_BYTES = 2**28
+
+
+class Mark(NamedTuple):
+    """How far the run has come. It is replaced in one assignment, so Ctrl-C never finds it torn."""
+
+    length: int
+    chains: Chains
+    tally: "Tally | None"
+
+
+def require_room(chains: int, length: int, columns: int) -> None:
+    """Refuse draws that do not fit in memory."""
+    require_memory(
+        8.0 * min(chains * length * columns, 10**30),
+        f"{chains:,} chains of {length:,} draws of {columns:,} variables",
+        "Ask for fewer draws, or pass keep_draws=False to keep only means and their errors.",
+    )
+
+
+class Recording:
+    """Goes on from the end of `run`, which stays as it is."""
+
+    def __init__(
+        self,
+        run: Run,
+        continuation: Continuation,
+        stepper: Stepper,
+        progress: Progress,
+        after_chunk: Callable[["Recording"], None] | None = None,
+    ) -> None:
+        self.columns = with_outputs(run.variables, run.output_names)
+        self.mark = Mark(run.length, continuation.chains, continuation.tally)
+        self.chains = run.chains
+        self.doubts = run.doubts
+        self.progress = progress
+        self._run = run
+        self._continuation = continuation
+        self._stepper = stepper
+        self._after_chunk = after_chunk
+        self._store = np.concatenate([run.draws, run.outputs], 2) if run.output_names else run.draws
+
+    @property
+    def keeps_draws(self) -> bool:
+        return self.mark.tally is None
+
+    def values(self, length: int) -> Floats:
+        """The first draws and their outputs, as (chains, length, columns)."""
+        return self._store[:, :length]
+
+    def reserve(self, length: int, spare: int = 0) -> None:
+        """Make room for `length` draws a chain, and for `spare` more if memory is plentiful."""
+        chains, room, columns = self._store.shape
+        if not self.keeps_draws or length <= room:
+            return
+        try:
+            require_room(chains, length + 4 * spare, columns)
+        except LimitExceeded:
+            require_room(chains, length, columns)
+            spare = 0
+        store = np.empty((chains, length + spare, columns))
+        store[:, : self.mark.length] = self.values(self.mark.length)
+        self._store = store
+
+    def advance(self, length: int, stage: str, expected: int) -> None:
+        """Draw until each chain has `length` draws. Room for them must have been reserved."""
+        chains, _, columns = self._store.shape
+        while self.mark.length < length:
+            done, at, tally = self.mark
+            self.progress.report(stage, done, max(length, expected))
+            count = min(length - done, self._stepper.chunk(self.progress.seconds_left))
+            if tally is None:
+                out = self._store[:, done : done + count]
+            else:
+                out = np.empty(
+                    (chains, min(count, _CHUNK_VALUES // (chains * columns) + 64), columns)
+                )
+            moved = self._stepper.fill(at, out)
+            self.mark = Mark(done + out.shape[1], moved, tally and tally.added(out))
+            if self._after_chunk is not None:
+                self._after_chunk(self)
+
+    def run(self, stop_reason: StopReason, reasons: tuple[str, ...] = ()) -> Run:
+        """The run as it stands."""
+        length, chains, tally = self.mark
+        values = self.values(length)
+        if values.nbytes <= _COMPACTED_BYTES:
+            values = np.ascontiguousarray(values)
+        variables = len(self._run.names)
+        return replace(
+            self._run,
+            draws=values[..., :variables],
+            outputs=values[..., variables:],
+            length=length,
+            stop_reason=stop_reason,
+            reasons=reasons,
+            continuation=replace(self._continuation, chains=chains, tally=tally),
+        )

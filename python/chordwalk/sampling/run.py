@@ -1,0 +1,288 @@
+"""The result of `sample`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from chordwalk.arrays import Floats, Mask
+from chordwalk.display import Result, Table, View, json_ready
+from chordwalk.errors import InvalidInput, import_extra, whole_number
+from chordwalk.sampling.outputs import MeanOf, with_outputs
+from chordwalk.sampling.sampler import Chains, Sampler, Variables
+from chordwalk.spaces.frames import state_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from chordwalk.diagnostics.verdict import Verdict
+    from chordwalk.files import PathLike
+    from chordwalk.sampling.goal import Goal, HalfWidth
+    from chordwalk.sampling.tally import Tally
+
+StopReason = Literal["draws", "converged", "budget", "interrupted"]
+
+_HEADLINES: dict[StopReason, str] = {
+    "draws": "Drew",
+    "converged": "Converged after",
+    "budget": "Not converged: the budget ended after",
+    "interrupted": "Interrupted after",
+}
+# The smallest of many estimated ESS lies well below the truth, even for independent draws.
+_ROWS_AN_EFFECTIVE_DRAW = 1.5
+
+
+@dataclass(frozen=True)
+class SavedSampler:
+    """An exported sampler. It is restored only to extend a run, so draws load without callbacks."""
+
+    kind: str
+    exported: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Continuation:
+    """What it takes to go on from the end of a run."""
+
+    sampler: Sampler | SavedSampler
+    chains: Chains
+    goal: Goal
+    mean_of: MeanOf | None = None
+    # The accumulators, when they are all that is kept.
+    tally: Tally | None = None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Run(Result):
+    """Draws, and how they came about. A run never changes: `extend` returns a new one."""
+
+    # (chains, draws, variables). A categorical variable holds the index of its state.
+    draws: Floats
+    # (chains, draws, outputs): the values of `mean_of`.
+    outputs: Floats
+    variables: Variables
+    output_names: tuple[str, ...]
+    # The draws made by each chain, kept or not.
+    length: int
+    seed: int
+    stop_reason: StopReason
+    # Why the run is "budget" and not "converged".
+    reasons: tuple[str, ...]
+    tuning: Mapping[str, Any]
+    doubts: tuple[str, ...]
+    # None if the run ended in warm-up.
+    continuation: Continuation | None
+    # Which model file and settings a checkpoint of the command line belongs to.
+    origin: Mapping[str, Any] | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.variables.names
+
+    @property
+    def fixed(self) -> Mask:
+        """The variables that the space holds constant."""
+        return self.variables.fixed
+
+    @property
+    def categories(self) -> Mapping[str, tuple[Any, ...]]:
+        """The states of each categorical variable."""
+        return self.variables.categories
+
+    @property
+    def chains(self) -> int:
+        return len(self.draws)
+
+    @property
+    def dimension(self) -> int | None:
+        """The dimension of a continuous space, after its equalities."""
+        return self.tuning.get("dimension")
+
+    @property
+    def method(self) -> str | None:
+        return self.tuning.get("method")
+
+    @property
+    def thin(self) -> int | None:
+        return self.tuning.get("thin")
+
+    @functools.cached_property
+    def ess(self) -> float:
+        """The smallest bulk or tail ESS of any variable; by batch means if no draws are kept."""
+        from chordwalk.sampling.stopping import smallest_ess
+
+        return smallest_ess(self)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a draw, indexed by (chain, draw), with states by name."""
+        import pandas as pd
+
+        self._require_kept("to_frame")
+        frame = state_frame(self.draws.reshape(-1, len(self.names)), self.names, self.categories)
+        frame.index = pd.MultiIndex.from_product(
+            [range(self.chains), range(self.length)], names=["chain", "draw"]
+        )
+        return frame
+
+    def take(self, n: int) -> pd.DataFrame:
+        """`n` near-independent rows: as many from each chain, as far apart as they can be."""
+        import pandas as pd
+
+        from chordwalk.sampling.stopping import smallest_bulk_ess
+
+        n = whole_number("n", n)
+        self._require_kept("take")
+        held = float(self.chains * self.length)
+        if self.chains < n <= held:
+            held = min(held, max(self.chains, _ROWS_AN_EFFECTIVE_DRAW * smallest_bulk_ess(self)))
+        if n > held:
+            raise InvalidInput(
+                f"The run holds about {int(held):,} near-independent draws, not {n:,}. "
+                f"Use run.extend(ess={n}).take({n}), or sample with ess={n}."
+            )
+        place, chain = np.divmod(np.arange(n), self.chains)
+        draw = (place + 1) * self.length // -(-n // self.chains) - 1
+        frame = state_frame(self.draws[chain, draw], self.names, self.categories)
+        frame.index = pd.MultiIndex.from_arrays([chain, draw], names=["chain", "draw"])
+        return frame
+
+    def to_arviz(self) -> Any:
+        """ArviZ's data, with one posterior variable a name. Categories stay indices of states."""
+        arviz = import_extra("arviz", "arviz")
+        self._require_kept("to_arviz")
+        if clash := {"chain", "draw"} & set(self.names):
+            raise InvalidInput(f"ArviZ keeps the name {min(clash)!r}. Rename that variable.")
+        xarray = import_extra("xarray", "arviz")
+        variables = {}
+        for name, column in zip(self.names, np.moveaxis(self.draws, 2, 0), strict=True):
+            states = self.categories.get(name)
+            notes = {} if states is None else {"states": list(map(str, states))}
+            variables[name] = ("chain", "draw"), column.astype(int if notes else float), notes
+        posterior = xarray.Dataset(
+            variables,
+            {"chain": np.arange(self.chains), "draw": np.arange(self.length)},
+            {"inference_library": "chordwalk", "seed": str(self.seed)},
+        )
+        if arviz.__version__.startswith("0."):
+            return arviz.InferenceData(posterior=posterior)
+        return xarray.DataTree.from_dict({"posterior": posterior})
+
+    def means(self) -> pd.DataFrame:
+        """A row for each output and numeric variable: mean, sd, mcse and the 95% half-width."""
+        return self._tally.means()
+
+    def marginals(self) -> pd.DataFrame:
+        """A row for each (variable, state): probability, mcse and the 95% half-width."""
+        if not self.categories:
+            raise InvalidInput("The run has no categorical variable. See run.means(), run.plot().")
+        return self._tally.marginals()
+
+    def diagnose(self) -> Verdict:
+        """Whether the chains can be trusted, with the figures behind it."""
+        from chordwalk.diagnostics.verdict import diagnose
+
+        self._require_kept("diagnose")
+        return diagnose(self)
+
+    def plot(self, *arguments: Any, **options: Any) -> Figure:
+        """The plots of `Verdict.plot`."""
+        self._require_kept("plot")
+        return self.diagnose().plot(*arguments, **options)
+
+    def save(self, path: PathLike) -> None:
+        """Write the draws, and all that `extend` needs, to a file that `cw.load` reads."""
+        from chordwalk.sampling.storage import save
+
+        save(self, path)
+
+    def extend(
+        self,
+        draws: int | None = None,
+        *,
+        ess: float | None = None,
+        half_width: HalfWidth | None = None,
+        relative: bool = False,
+        mpsrf: float | None = None,
+        max_draws: int | None = None,
+        space: Any = None,
+        density: Any = None,
+        mean_of: MeanOf | None = None,
+        threads: int | None = None,
+        executor: Any = None,
+        max_seconds: float | None = None,
+        progress: bool | None = None,
+    ) -> Run:
+        """A longer run, with the draws that an unbroken one would have made.
+
+        `draws` and `max_draws` count the added draws of a chain; targets are for the whole run.
+        With neither a length nor a target, the run goes on to what it was first asked for.
+        A loaded run that used callbacks needs its `space`, `density` or `mean_of` again.
+        """
+        from chordwalk.sampling.driver import extend
+        from chordwalk.sampling.goal import Goal
+        from chordwalk.sampling.progress import Progress
+
+        goal = Goal.checked(draws, ess, half_width, relative, mpsrf, max_draws, self.length)
+        if self.continuation and all(asked is None for asked in (draws, ess, half_width, mpsrf)):
+            goal = self.continuation.goal.resumed(goal, afresh=self.stop_reason == "budget")
+        watch = Progress(max_seconds, progress)
+        return extend(self, goal, space, density, mean_of, threads, executor, watch)
+
+    def view(self) -> View:
+        facts = {**self.tuning, "seed": self.seed}
+        lines = [
+            ", ".join(
+                f"{fact} {facts[fact]}"
+                for fact in ("dimension", "method", "thin", "seed")
+                if facts.get(fact) is not None
+            ).capitalize()
+            + ".",
+            *dict.fromkeys(self.reasons + self.doubts),
+        ]
+        tables = []
+        if self.length and len(means := self.means()):
+            tables.append(Table.from_frame(means))
+        if self.length and self.categories:
+            columns = self.marginals().reset_index()
+            tables.append(Table({str(name): cells.to_numpy() for name, cells in columns.items()}))
+        size = f"{self.chains:,} \N{MULTIPLICATION SIGN} {self.length:,} draws"
+        return View(f"{_HEADLINES[self.stop_reason]} {size}", lines, tables)
+
+    def to_dict(self) -> dict[str, Any]:
+        """A summary, without the draws."""
+        return json_ready(
+            {
+                "stop_reason": self.stop_reason,
+                "reasons": self.reasons,
+                "chains": self.chains,
+                "draws": self.length,
+                "variables": len(self.names),
+                "dimension": self.dimension,
+                "ess": self.ess,
+                "method": self.method,
+                "thin": self.thin,
+                "seed": self.seed,
+            }
+        )
+
+    @functools.cached_property
+    def _tally(self) -> Tally:
+        from chordwalk.sampling.tally import Tally
+
+        if self.continuation and self.continuation.tally:
+            return self.continuation.tally
+        tally = Tally.empty(with_outputs(self.variables, self.output_names), self.chains)
+        values = np.concatenate([self.draws, self.outputs], 2) if self.output_names else self.draws
+        return tally.added(values)
+
+    def _require_kept(self, action: str) -> None:
+        if self.draws.shape[1] < self.length:
+            raise InvalidInput(
+                f"{action} needs the draws, and keep_draws=False kept none. "
+                "run.means() and run.marginals() hold the estimates."
+            )

@@ -1,0 +1,112 @@
+"""Advancing chains in short chunks, on threads or on an executor.
+
+The clock sizes the chunks, so that Ctrl-C loses little. It never shows in the draws, which are
+the same however they are cut.
+"""
+
+import os
+import time
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from chordwalk._core.walks import LANES
+from chordwalk.arrays import Floats
+from chordwalk.errors import whole_number
+from chordwalk.sampling.outputs import Outputs
+from chordwalk.sampling.sampler import Chains, Sampler
+
+_CHUNK_SECONDS = 0.2
+_REMOTE_CHUNK_SECONDS = 0.5
+_CHUNK_GROWTH = 8
+# Starting a thread takes about a tenth of this.
+_THREADED_SECONDS = 5e-4
+
+
+def thread_count(threads: int | None, executor: Any) -> int:
+    """The user's number, or every core that this process may use; on an executor, one a worker."""
+    if threads is not None:
+        return min(whole_number("threads", threads), 1024)
+    if executor is not None:
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Transition:
+    """All that a worker needs: the frozen sampler, and the user's function of its draws."""
+
+    sampler: Sampler
+    outputs: Outputs | None = None
+
+    def fill(self, chains: Chains, out: Floats, threads: int) -> None:
+        if self.outputs is None:
+            self.sampler.advance(chains, out, threads)
+            return
+        draws = np.empty((*out.shape[:2], len(self.sampler.variables.names)))
+        self.sampler.advance(chains, draws, threads)
+        np.concatenate([draws, self.outputs(draws)], axis=2, out=out)
+
+    def __call__(self, task: tuple[Chains, tuple[int, ...], int]) -> tuple[Chains, Floats, float]:
+        """A worker's share of a chunk: the moved chains, their draws, and the time they took."""
+        chains, shape, threads = task
+        # A copy, because Dask may hand over read-only arrays, and may run a task twice.
+        chains, out, started = chains.copy(), np.empty(shape), time.perf_counter()
+        self.fill(chains, out, threads)
+        return chains, out, time.perf_counter() - started
+
+
+class Stepper:
+    """Fills chunks of draws, and learns how long the next one may be."""
+
+    def __init__(self, transition: Transition, threads: int, executor: Any) -> None:
+        self._transition = transition
+        self._threads = threads
+        self._workers = None
+        if executor is not None:
+            from chordwalk.executors import Workers
+
+            self._workers = Workers(transition, executor)
+        self._longest = 1
+        self._seconds_a_draw = 1e-9
+
+    def chunk(self, seconds_left: float) -> int:
+        """The draws a chain that the next chunk should hold."""
+        seconds = min(seconds_left, _REMOTE_CHUNK_SECONDS if self._workers else _CHUNK_SECONDS)
+        return max(1, min(self._longest, int(seconds / self._seconds_a_draw)))
+
+    def fill(self, chains: Chains, out: Floats) -> Chains:
+        """Return the moved chains. Those given stay as they are, whatever is raised."""
+        count = out.shape[1]
+        threads = self._threads
+        if self._longest > 1 and count * self._seconds_a_draw < _THREADED_SECONDS:
+            threads = 1
+        if self._workers is None:
+            moved, started = chains.copy(), time.perf_counter()
+            self._transition.fill(moved, out, threads)
+            seconds = time.perf_counter() - started
+        else:
+            shares = _shares(len(out), self._workers.count)
+            tasks = [(chains.copy(rows), out[rows].shape, threads) for rows in shares]
+            parts, draws, times = zip(*self._workers.map(tasks), strict=True)
+            np.concatenate(draws, out=out)
+            moved = Chains(
+                np.concatenate([part.positions for part in parts]),
+                np.concatenate([part.streams for part in parts]),
+            )
+            # The workers' own time: counting the journey too would shrink chunks on a slow network.
+            seconds = max(times)
+        self._seconds_a_draw = max(seconds / count, 1e-9)
+        self._longest = max(self._longest, _CHUNK_GROWTH * count)
+        return moved
+
+
+def _shares(chains: int, workers: int) -> list[slice]:
+    """Cut the chains evenly, between lane groups where there are enough of them."""
+    unit = LANES if chains >= LANES * workers else 1
+    units = -(-chains // unit)
+    parts = min(workers, units)
+    edges = [unit * (units * part // parts) for part in range(parts + 1)]
+    return [slice(low, high) for low, high in pairwise(edges)]

@@ -1,0 +1,25 @@
+"""Points as the tables that users and their models see."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from chordwalk.arrays import Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def state_frame(
+    rows: Floats, names: Sequence[str], categories: Mapping[str, Sequence[Any]]
+) -> "pd.DataFrame":
+    """A copy of the rows, with each categorical column's states in place of their indices."""
+    import pandas as pd
+
+    if not any(name in categories for name in names):
+        return pd.DataFrame(rows, columns=list(names), copy=True)
+    columns: dict[str, Any] = dict(zip(names, rows.T, strict=True))
+    for name in columns.keys() & categories.keys():
+        columns[name] = pd.Series(list(categories[name])).array.take(columns[name].astype(np.intp))
+    return pd.DataFrame(columns)
