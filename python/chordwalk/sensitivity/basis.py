@@ -1,0 +1,218 @@
+"""Functions of one input that are orthonormal under its distribution, and sums of their products.
+
+Every surrogate here is such a sum. With independent inputs, the square of a coefficient is then
+the variance that its term brings, and every Sobol index is a sum of squares.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+from scipy import linalg
+
+from chordwalk.arrays import Floats, Indices, Mask
+
+_MOST_NODES = 8192
+_BLOCK_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The distribution of one input, as sorted nodes with weights. A category's nodes are codes."""
+
+    nodes: Floats
+    weights: Floats
+    categorical: bool = False
+
+    @classmethod
+    def of_column(cls, column: Floats, categorical: bool) -> Self:
+        nodes, counts = np.unique(column, return_counts=True)
+        if len(nodes) > _MOST_NODES:
+            # Neighbours merge, but the ends stay, since they set the range.
+            starts = np.r_[0, np.linspace(1, len(nodes) - 1, _MOST_NODES).astype(np.intp)]
+            moments = np.add.reduceat((nodes - nodes[0]) * counts, starts)
+            counts = np.add.reduceat(counts, starts)
+            nodes = nodes[0] + moments / counts
+        return cls(nodes, counts / len(column), categorical)
+
+    def quantiles(self, levels: Floats) -> Floats:
+        return np.interp(levels, np.cumsum(self.weights) - self.weights / 2, self.nodes)
+
+    @property
+    def varies(self) -> bool:
+        """False also where only rounding error varies."""
+        return bool(np.ptp(self.nodes) > 8 * np.spacing(np.abs(self.nodes).max()))
+
+
+class CategoryAxis:
+    """Contrasts between states: each against all that are more common."""
+
+    def __init__(self, measure: Measure) -> None:
+        order = np.argsort(-measure.weights, kind="stable")
+        order = order[measure.weights[order] > 0]
+        codes, weights = measure.nodes[order].astype(np.intp), measure.weights[order]
+        self.degrees = np.ones(len(codes) - 1, dtype=np.intp)
+        self._table = np.zeros((len(codes) - 1, int(measure.nodes.max()) + 1))
+        for k, before in enumerate(np.cumsum(weights)[:-1]):
+            own = weights[k + 1]
+            self._table[k, codes[: k + 1]] = -np.sqrt(own / before / (own + before))
+            self._table[k, codes[k + 1]] = np.sqrt(before / own / (own + before))
+
+    def __call__(self, column: Floats) -> Floats:
+        return self._table[:, column.astype(np.intp)]
+
+
+class NumericAxis:
+    """Orthonormal polynomials, tamed where the distribution has tails.
+
+    High powers of a long-tailed input put their variance where no rows lie. There, the low powers
+    are followed by polynomials of a smooth, bounded stand-in for the input's rank.
+    """
+
+    def __init__(self, measure: Measure, size: int, plain: bool) -> None:
+        nodes, weights = measure.nodes, measure.weights
+        size = min(size, len(nodes) - 1)
+        self._center = nodes[0] + weights @ (nodes - nodes[0])
+        reach = np.abs(nodes - self._center).max()
+        self._scale = reach * np.sqrt(weights @ ((nodes - self._center) / reach) ** 2)
+        standard = (nodes - self._center) / self._scale
+        self._powers = size if plain and size <= 6 else min(size, 3)
+        self._knots = np.empty(0)
+        if not plain and np.ptp(standard) > 4.5:
+            knots = (measure.quantiles(np.linspace(0.03, 0.97, 9)) - self._center) / self._scale
+            self._knots = np.unique(knots) if np.ptp(knots) > 0 else np.array([-1.0, 1.0])
+            kurtosis = weights @ standard**4
+            self._powers = min(size, 3 if kurtosis < 4.5 else 2 if kurtosis < 15 else 1)
+        warped = self._warp(standard)
+        # New rows may lie a little past the ends of a sample.
+        margin = np.ptp(warped) * min(0.05, 4 * max(weights[0], weights[-1]))
+        self._ends = (warped.min() - margin, warped.max() + margin)
+        self._size = size
+        raw = (self._raw(nodes) * np.sqrt(weights)).T
+        triangle = linalg.qr(raw, mode="r", check_finite=False)[0][: size + 1]
+        distinct = np.abs(np.diag(triangle)) > 1e-9 * np.linalg.norm(raw, axis=0)
+        self._size = int(np.cumprod(distinct).sum()) - 1
+        self._powers = min(self._powers, self._size)
+        triangle = triangle[: self._size + 1, : self._size + 1]
+        self._transform = linalg.lapack.dtrtri(triangle)[0].T[1:]
+        self.degrees = np.arange(1, self._size + 1)
+
+    def _warp(self, standard: Floats) -> Floats:
+        if not len(self._knots):
+            return standard
+        widths = 2 * np.gradient(self._knots)
+        offsets = (standard - self._knots[:, None]) / widths[:, None]
+        return (offsets / np.sqrt(1 + offsets**2)).sum(axis=0)
+
+    def _raw(self, column: Floats) -> Floats:
+        standard = (column - self._center) / self._scale
+        raw = np.ones((self._size + 1, len(column)))
+        for power in range(self._powers):
+            np.multiply(raw[power], standard, out=raw[power + 1])
+        if extra := self._size - self._powers:
+            low, high = self._ends
+            # Only the low powers extrapolate: the others would explode.
+            unit = np.clip((2 * self._warp(standard) - low - high) / (high - low), -1, 1)
+            last = extra if len(self._knots) else self._size
+            raw[-extra:] = chebvander(unit, last).T[-extra:]
+        return raw
+
+    def __call__(self, column: Floats) -> Floats:
+        return self._transform @ self._raw(column)
+
+
+class Basis:
+    """The features of all inputs, numbered in order. Feature 0 is the constant 1.
+
+    A term is a row of feature numbers, padded with zeros; its value is their product.
+    """
+
+    def __init__(self, measures: Sequence[Measure], size: int, *, plain: bool = False) -> None:
+        """At most `size` features a numeric input; true polynomials, if `plain`."""
+        self.inputs = len(measures)
+        self._axes = {
+            index: CategoryAxis(each) if each.categorical else NumericAxis(each, size, plain)
+            for index, each in enumerate(measures)
+            if each.varies
+        }
+        self.categorical = np.array([each.categorical for each in measures])
+        self.degree = np.concatenate([[0], *(axis.degrees for axis in self._axes.values())])
+        self.owner = np.concatenate(
+            [[-1], *(np.full(len(axis.degrees), index) for index, axis in self._axes.items())]
+        )
+
+    def features(self, points: Floats) -> Floats:
+        """An array (features, rows)."""
+        rows = [axis(points[:, index]) for index, axis in self._axes.items()]
+        return np.concatenate([np.ones((1, len(points))), *rows])
+
+    def blocks(self, points: Floats, width: int) -> Iterator[tuple[slice, Floats]]:
+        """The features of a few rows at a time, so that `width` values a row take little room."""
+        step = max(256, _BLOCK_CELLS // max(width, len(self.owner)))
+        for start in range(0, len(points), step):
+            rows = slice(start, start + step)
+            yield rows, self.features(points[rows])
+
+    def members(self, terms: Indices) -> Mask:
+        """An array (terms, inputs): which inputs each term holds."""
+        held = np.zeros((len(terms), self.inputs + 1), dtype=bool)
+        held[np.arange(len(terms))[:, None], self.owner[terms]] = True
+        return held[:, :-1]
+
+
+def as_terms(products: Sequence[tuple[int, ...]]) -> Indices:
+    width = max(1, max(map(len, products), default=1))
+    padded = [product + (0,) * (width - len(product)) for product in products]
+    return np.array(padded, dtype=np.intp).reshape(len(products), width)
+
+
+def as_products(terms: Indices) -> list[tuple[int, ...]]:
+    return [tuple(sorted(filter(None, term))) for term in terms.tolist()]
+
+
+def term_values(features: Floats, terms: Indices) -> Floats:
+    """An array (terms, rows)."""
+    values = np.empty((len(terms), features.shape[1]), dtype=features.dtype)
+    step = max(1, 2**15 // max(1, features.shape[1]))  # Stay within the cache.
+    for start in range(0, len(terms), step):
+        block, out = terms[start : start + step], values[start : start + step]
+        np.take(features, block[:, 0], axis=0, out=out, mode="clip")
+        for factor in block.T[1:]:
+            if factor.any():
+                out *= features[factor]
+    return values
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """A constant plus a weighted sum of terms."""
+
+    basis: Basis
+    terms: Indices
+    coefficients: Floats
+    intercept: float
+
+    @cached_property
+    def members(self) -> Mask:
+        return self.basis.members(self.terms)
+
+    @property
+    def used(self) -> Mask:
+        return np.asarray(self.members.any(axis=0))
+
+    def expansion(self) -> Self:
+        return self
+
+    def predict(self, points: Floats) -> Floats:
+        return self.intercept + self.parts(points, np.ones((1, len(self.terms))))[0]
+
+    def parts(self, points: Floats, weights: Floats | Mask) -> Floats:
+        """An array (parts, rows): for each row of `weights`, the sum of the terms so weighted."""
+        scaled = weights * self.coefficients
+        parts = np.empty((len(weights), len(points)))
+        for rows, features in self.basis.blocks(points, len(self.terms)):
+            parts[:, rows] = scaled @ term_values(features, self.terms)
+        return parts

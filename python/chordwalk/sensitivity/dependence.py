@@ -1,0 +1,63 @@
+"""Noticing that the inputs of a table depend on each other."""
+
+import numpy as np
+from scipy import special
+
+from chordwalk.arrays import Floats
+from chordwalk.sensitivity.basis import Basis, Measure
+from chordwalk.sensitivity.folds import lag_correlation, thinned
+
+# The chance that each of three tests takes independent inputs for dependent ones. That costs only
+# precision, since the definitions for dependent inputs hold for independent ones too.
+_FALSE_ALARM = 1e-3
+_MOST_IN_TRIPLES = 48
+
+
+def are_dependent(points: Floats, measures: list[Measure], serial: bool) -> bool:
+    """Look for a tie between two inputs, among three, or between one and a sum of many."""
+    points = points[thinned(len(points), np.clip(4e6 / len(measures), 2000, 20_000))]
+    basis = Basis(measures, 4 if len(measures) <= 200 else 1)
+    if len(np.unique(basis.owner[1:])) < 2:
+        return False
+    features, owner = basis.features(points)[1:], basis.owner[1:]
+    features -= features.mean(axis=1, keepdims=True)
+    features /= np.maximum(features.std(axis=1, keepdims=True), 1e-12)
+    memory = np.maximum(lag_correlation(features.T), 0) * serial
+    leading = np.flatnonzero(np.diff(owner, prepend=-1))
+    apart = owner != owner[:, None]
+    if _stands_out(features, features, np.outer(memory, memory), apart, apart.sum() / 2):
+        return True
+    few = leading[:_MOST_IN_TRIPLES]
+    for position, index in enumerate(few[:-2]):
+        rest = few[position + 1 :]
+        pairs = features[index] * features[rest]
+        shared = memory[index] * np.outer(memory[rest], memory[rest])
+        if _stands_out(pairs, features[rest], shared, rest != rest[:, None], len(few) ** 3 / 6):
+            return True
+    return _tied_to_a_sum(features[leading], memory[leading].max())
+
+
+def _repetition(correlation: Floats | float) -> Floats | float:
+    """Bartlett's factor on the variance of a sum, with a margin for memory past one row."""
+    return (1 + 2 * correlation) / (1 - np.minimum(correlation, 0.9999))
+
+
+def _stands_out(left: Floats, right: Floats, memory: Floats, tested: Floats, tests: float) -> bool:
+    # The larger of two variances, so that two rare states that meet once prove nothing.
+    variance = np.maximum(left**2 @ (right**2).T, left.shape[1]) * _repetition(memory)
+    scores = (left @ right.T) ** 2 / variance
+    return bool(scores[tested].max() > special.chdtri(1, _FALSE_ALARM / tests))
+
+
+def _tied_to_a_sum(features: Floats, memory: float) -> bool:
+    """An equality among many inputs leaves each pair almost uncorrelated."""
+    count, rows = features.shape
+    if rows <= count + 2:
+        return False
+    correlation = features @ features.T / rows + 1e-12 * np.eye(count)
+    unexplained = 1 / np.diag(np.linalg.inv(correlation)).max()
+    freedom = rows / _repetition(memory**2) - count
+    if freedom < 2:
+        return bool(unexplained < 1e-8)
+    chance = special.betainc(freedom / 2, (count - 1) / 2, np.clip(unexplained, 0, 1))
+    return bool(chance < _FALSE_ALARM / count and unexplained < 0.9)

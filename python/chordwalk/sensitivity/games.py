@@ -1,0 +1,222 @@
+"""The share v(S) = Var(E[f | inputs in S]) / Var(f) of a model's variance, for any set S.
+
+A first-order index is v(S), a total index is 1 - v(all but S), and Shapley effects are the Shapley
+values of the game v. These definitions hold whether or not the inputs are independent.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import combinations, permutations
+from typing import Protocol
+
+import numpy as np
+from scipy import linalg
+
+from chordwalk.arrays import Floats, Indices, Mask
+from chordwalk.sensitivity.basis import Basis, Expansion, as_products, as_terms
+from chordwalk.sensitivity.regression import (
+    RIDGE,
+    Elimination,
+    Moments,
+    Polynomial,
+    drop_weakest,
+)
+from chordwalk.sensitivity.sparse import Product, Selection, select_terms
+
+_MOST_COP_LOST = 0.1
+_MOST_TERMS = 700
+_MOST_SEARCHED = 16
+
+
+@dataclass(frozen=True)
+class Shares:
+    """v(S) for some sets, and a row of E[f | S] - E[f] at the game's points for each."""
+
+    values: Floats
+    means: Floats
+
+
+class Game(Protocol):
+    def closed(self, sets: Mask) -> Shares:
+        """For each row of `sets`, given its inputs."""
+
+    def closed_without(self, sets: Mask) -> Shares:
+        """For each row of `sets`, given all other inputs."""
+
+    def shapley(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Each input's effect, and its standard error from sampling permutations."""
+
+    def loss(self, index: int) -> float:
+        """How far v of the inputs not yet dropped would fall without this one."""
+
+    def drop(self, index: int) -> None: ...
+
+
+def inputs_to_keep(game: Game, shapley: Floats, cop: float, threshold: float) -> Mask:
+    """Drop the weakest input while its CoP(x_i) is below the threshold and little is lost in all.
+
+    One at a time, since each of two twins has a total index of 0 until the other has gone.
+    """
+    lost = 0.0
+
+    def drop(index: int, _: float) -> bool:
+        nonlocal lost
+        loss = game.loss(index)
+        lost += cop * loss
+        if needless := cop * loss < threshold and lost < _MOST_COP_LOST:
+            game.drop(index)
+        return needless
+
+    # Under equalities many totals are 0. Then the least telling input goes, or else the later.
+    order = 1e-3 * shapley.round(4) - np.linspace(0, 1e-7, len(shapley))
+    return drop_weakest(len(order), lambda index: game.loss(index) + order[index], drop)
+
+
+class IndependentGame:
+    """Exact sums of squared coefficients."""
+
+    def __init__(self, expansion: Expansion, points: Floats) -> None:
+        self._expansion, self._points = expansion, points
+        self._members = expansion.members
+        self._shares = expansion.coefficients**2 / (expansion.coefficients**2).sum()
+        self._left = self._shares.copy()
+
+    def _held(self, sets: Mask) -> Floats:
+        """An array (sets, terms): how many of the set's inputs the term holds."""
+        return sets.astype(np.float64) @ self._members.T
+
+    def _sum(self, terms: Mask) -> Shares:
+        return Shares(terms @ self._shares, self._expansion.parts(self._points, terms))
+
+    def closed(self, sets: Mask) -> Shares:
+        return self._sum(self._held(sets) == self._members.sum(axis=1))
+
+    def closed_without(self, sets: Mask) -> Shares:
+        return self._sum(self._held(sets) == 0)
+
+    def shapley(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        effects = self._shares / self._members.sum(axis=1) @ self._members
+        return effects, np.zeros_like(effects)
+
+    def loss(self, index: int) -> float:
+        return float(self._left @ self._members[:, index])
+
+    def drop(self, index: int) -> None:
+        self._left[self._members[:, index]] = 0
+
+
+class DependentGame:
+    """E[f | S] by regression of f on the terms that hold only inputs of S.
+
+    That is right only if the terms can express each conditional mean, so they are not just the
+    model's: a sparse polynomial is searched for the sets that matter most, and its terms join.
+    """
+
+    def __init__(
+        self, guide: Expansion, basis: Basis, points: Floats, values: Floats, correlation: float
+    ) -> None:
+        """`values` are f at the points, and `guide` is f or a sum of terms that is close to it."""
+        self._basis, self._points = basis, points
+        self._rows = len(points) * (1 - correlation**2) / (1 + correlation**2)
+        rule = Selection(most_terms=60, dependent=True, serial=correlation > 0)
+        self._terms = _dictionary(guide, basis, points, values, rule, self._rows)
+        self._members = basis.members(self._terms)
+        self._moments = Moments.gather(basis, self._terms, points, values[:, None])
+        self._fit = Elimination(self._moments)
+        self._rank = int(self._prefixes(np.arange(len(self._terms)))[1][-1])
+        self._whole = float(self._adjusted(self._fit.cod, self._rank))
+
+    def _adjusted(self, cod: Floats | float, terms: Floats | float) -> Floats:
+        """R squared without what so many terms would explain by chance."""
+        return np.asarray(1 - (1 - cod) / (1 - np.minimum(terms / self._rows, 0.5)))
+
+    def _prefixes(self, order: Indices) -> tuple[Floats, Floats]:
+        """R squared and the rank of the first 0, 1, 2, ... of these terms."""
+        gram = self._fit.gram.take(order, axis=0).take(order, axis=1)
+        factor = linalg.cholesky(gram.T, overwrite_a=True, check_finite=False)
+        gains = linalg.solve_triangular(factor, self._fit.cross[order], "T", check_finite=False)
+        ranks = np.diag(factor) ** 2 > 1e3 * RIDGE
+        return np.cumsum(np.r_[0, gains**2]), np.cumsum(np.r_[0, ranks])
+
+    def _shares(self, cods: Floats, ranks: Floats, solutions: Floats) -> Shares:
+        coefficients = solutions * self._fit.scales * np.sqrt(self._moments.total[0])
+        units = Expansion(self._basis, self._terms, np.ones(len(self._terms)), 0.0)
+        means = units.parts(self._points, coefficients)
+        values = np.clip(self._adjusted(cods, ranks) / self._whole, 0, 1)
+        return Shares(values, means - means.mean(axis=1, keepdims=True))
+
+    def closed(self, sets: Mask) -> Shares:
+        solutions, ranks = np.zeros((len(sets), len(self._terms))), np.zeros(len(sets))
+        orders = self._members.sum(axis=1)
+        for row, inputs in enumerate(sets):
+            if len(own := np.flatnonzero(self._members[:, inputs].sum(axis=1) == orders)):
+                gram = self._fit.gram[np.ix_(own, own)]
+                solutions[row, own] = np.linalg.solve(gram, self._fit.cross[own])
+                ranks[row] = min(len(own), self._rank)
+        return self._shares(solutions @ self._fit.cross, ranks, solutions)
+
+    def closed_without(self, sets: Mask) -> Shares:
+        gone = np.array([self._members[:, inputs].any(axis=1) for inputs in sets])
+        losses, solutions = map(np.array, zip(*map(self._fit.without, gone), strict=True))
+        ranks = np.minimum((~gone).sum(axis=1), self._rank)
+        return self._shares(self._fit.cod - losses, ranks, solutions)
+
+    def shapley(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """One factorisation gives v of every prefix of a permutation."""
+        players = np.flatnonzero(self._members.any(axis=0))
+        budget = int(np.clip(3e10 / (len(self._terms) + 200) ** 3, 8, 1000)) * 2
+        exact = len(players) <= 6 and math.factorial(len(players)) <= 4 * budget
+        if exact:
+            orders = np.array(list(permutations(players)))
+        else:
+            drawn = rng.permuted(np.tile(players, (budget // 2, 1)), axis=1)
+            orders = np.vstack([drawn, drawn[:, ::-1]])
+        owners = self._basis.owner[self._terms]
+        gains = np.zeros((len(orders), self._basis.inputs))
+        for row, order in zip(gains, orders, strict=True):
+            turn = np.full(self._basis.inputs + 1, -1)
+            turn[order] = np.arange(len(order))
+            arrivals = turn[owners].max(axis=1)
+            cods, ranks = self._prefixes(np.argsort(arrivals, kind="stable"))
+            ends = np.r_[0, np.cumsum(np.bincount(arrivals, minlength=len(order)))]
+            row[order] = np.diff(self._adjusted(cods[ends], ranks[ends]))
+        effects = np.maximum(gains.mean(axis=0), 0)
+        if exact:
+            return effects / effects.sum(), np.zeros_like(effects)
+        pairs = gains.reshape(2, budget // 2, -1).mean(axis=0)
+        return effects / effects.sum(), pairs.std(axis=0, ddof=1) / np.sqrt(len(pairs))
+
+    def loss(self, index: int) -> float:
+        return self._fit.without(self._members[:, index])[0] / self._whole
+
+    def drop(self, index: int) -> None:
+        self._fit.drop(self._members[:, index])
+
+
+def _dictionary(
+    guide: Expansion, basis: Basis, points: Floats, values: Floats, rule: Selection, rows: float
+) -> Indices:
+    """The terms from which conditional means are built, the most needed first."""
+    features = basis.features(points)
+    strength = guide.coefficients**2 @ guide.members
+    varying = np.unique(basis.owner[1:])
+    searched = varying[np.argsort(-strength[varying], kind="stable")[:_MOST_SEARCHED]]
+
+    def search(inputs: Mask | None, most: int) -> list[Product]:
+        found = select_terms(basis, features, values, replace(rule, most_terms=most), inputs)
+        return as_products(found)
+
+    model = search(None, 300)
+    products = dict.fromkeys(model + as_products(Polynomial(1).terms(basis)))
+    room = max(len(products), int(min(_MOST_TERMS, rows / 5)))
+    alone = np.eye(basis.inputs, dtype=bool)[searched]
+    sets = [*alone, *~alone] if len(varying) > 2 else list(alone)
+    if 4 <= len(varying) <= 5:
+        pairs = np.array([a | b for a, b in combinations(alone, 2)])
+        sets += [*pairs, *~pairs] if len(varying) == 5 else list(pairs)
+    extra = [product for inputs in sets for product in search(inputs, rule.most_terms)]
+    # Under an equality any one input can go, so the model must be expressible without each.
+    if Polynomial(2).size(basis) <= room:
+        extra += as_products(Polynomial(2).terms(basis))
+    extra += [part for term in model for part in combinations(term, len(term) - 1) if part]
+    return as_terms(list(products | dict.fromkeys(extra))[: room + 2 * len(sets)])

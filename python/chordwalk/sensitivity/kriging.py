@@ -1,0 +1,226 @@
+"""Kriging with a kernel that is a product over inputs of 1 + sum_k weight_k f_k(x) f_k(x').
+
+The f_k are the orthonormal features of the basis, so the predictor is itself an expansion in their
+products, and its Sobol indices need no sampling. Each feature has its own weight. The weights
+maximise the restricted likelihood, under a prior that lets them fall smoothly with the degree.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from chordwalk.arrays import Floats, Indices, Mask
+from chordwalk.sensitivity.basis import Basis, Expansion, term_values
+
+_MOST_INPUTS = 40
+_TILE = 2**15  # Cells of a kernel matrix that are worked on at once, within the cache.
+_EXPANDED_TERMS = 6000
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    """The numbers of each input's features, and the variances that the parameters stand for.
+
+    The parameters are logarithms: of each feature's variance as a main effect, of the scale
+    (the larger, the weaker interactions are), and of the nugget.
+    """
+
+    blocks: list[Indices]
+    parameters: Floats
+
+    @property
+    def scale(self) -> float:
+        return float(np.exp(self.parameters[-2]))
+
+    @property
+    def nugget(self) -> float:
+        return float(np.exp(self.parameters[-1]))
+
+    @property
+    def weights(self) -> list[Floats]:
+        ends = np.cumsum([len(block) for block in self.blocks])
+        return np.split(np.exp(self.parameters[:-2]) / self.scale, ends[:-1])
+
+    def roots(self, features: Floats) -> list[Floats]:
+        """For each input, an array (rows, 1 + its features) whose square is its factor."""
+        return [
+            np.ascontiguousarray(features[np.r_[0, block]].T * np.sqrt(np.r_[1, weights]))
+            for block, weights in zip(self.blocks, self.weights, strict=True)
+        ]
+
+    def matrix(self, left: list[Floats], right: list[Floats]) -> Floats:
+        """The kernel between two sets of rows. Of a set with itself, the lower triangle."""
+        matrix = np.zeros((len(left[0]), len(right[0])))
+        step = max(8, _TILE // len(right[0]))
+        for start in range(0, len(matrix), step):
+            rows = slice(start, start + step)
+            columns = slice(start + step if left is right else None)
+            tile = np.full(matrix[rows, columns].shape, self.scale)
+            for a, b in zip(left, right, strict=True):
+                tile *= a[rows] @ b[columns].T
+            matrix[rows, columns] = tile
+        return matrix
+
+
+class _Posterior:
+    """The process given the rows, with a flat prior on its mean."""
+
+    def __init__(self, kernel: _Kernel, features: Floats, response: Floats) -> None:
+        self.kernel = kernel
+        self.roots = kernel.roots(features)
+        self.signal = kernel.matrix(self.roots, self.roots)
+        matrix = self.signal.copy()
+        matrix.flat[:: len(matrix) + 1] += kernel.nugget + 1e-13 * np.diag(matrix)
+        self.factor = linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
+        targets = np.column_stack([np.ones(len(response)), response])
+        self.unit, solved = linalg.cho_solve((self.factor, False), targets, check_finite=False).T
+        self.mean = float(solved.sum() / self.unit.sum())
+        self.dual = solved - self.mean * self.unit
+        determinant = 2 * np.log(np.diag(self.factor)).sum() + np.log(self.unit.sum())
+        self.deviance = float(determinant + response @ self.dual)
+
+    def precision(self) -> Floats:
+        upper = linalg.lapack.dpotri(self.factor)[0]
+        precision = upper + upper.T
+        precision.flat[:: len(upper) + 1] /= 2
+        precision -= np.outer(self.unit, self.unit / self.unit.sum())
+        return precision
+
+    def derivatives(self) -> tuple[Floats, Floats]:
+        """The deviance's gradient, and the average information (Gilmour et al. 1995) as its
+        Hessian, with which Newton's method takes a tenth of the steps that L-BFGS does."""
+        precision, dual = self.precision(), self.dual
+        signal = np.tril(self.signal)
+        signal += np.tril(signal, -1).T
+        loaded = [root[:, 1:] * dual[:, None] for root in self.roots]
+        pushes = [np.empty_like(each) for each in loaded]
+        traces = [np.zeros(each.shape[1]) for each in loaded]
+        step = max(8, _TILE // len(dual))
+        for start in range(0, len(dual), step):
+            rows = slice(start, start + step)
+            for root, load, push, trace in zip(self.roots, loaded, pushes, traces, strict=True):
+                others = root[rows] @ root.T
+                np.divide(signal[rows], others, out=others)
+                push[rows] = root[rows, 1:] * (others @ load)
+                others *= precision[rows]
+                trace += np.einsum("ij,ij->j", root[rows], others @ root)[1:]
+        push, trace, nugget = np.hstack(pushes), np.concatenate(traces), self.kernel.nugget
+        push = np.column_stack([push, signal @ dual - push.sum(axis=1), nugget * dual])
+        trace = np.r_[trace, np.vdot(precision, signal) - trace.sum(), nugget * np.trace(precision)]
+        return trace - dual @ push, push.T @ (precision @ push)
+
+
+def _prior(basis: Basis, blocks: list[Indices]) -> tuple[Floats, Floats]:
+    """The mean and precision of the parameters."""
+    means, precisions = [], []
+    for block in blocks:
+        degree = basis.degree[block].astype(float)
+        # An input's level; decay as a power (kinks) or geometric (smooth); symmetry; the rest.
+        trends = np.array([5 + 0 * degree, 2.5 * np.log(degree), degree - 1, 2 * (-1) ** degree])
+        if basis.categorical[basis.owner[block[0]]]:
+            trends = trends[:1]
+        precisions.append(np.linalg.inv(trends.T @ trends + np.eye(len(block))))
+        means.append(-6 - 3 * np.log(degree) - 0.3 * (degree - 1))
+    return np.concatenate([*means, [1, -8]]), linalg.block_diag(*precisions, 1 / 3**2, 1 / 6**2)
+
+
+def _first_guess(guide: Expansion, variance: float, noise: float, rows: int) -> _Kernel:
+    """Start from what a sparse polynomial found, with room for what it missed."""
+    basis = guide.basis
+    energy = np.zeros(len(basis.owner))
+    np.add.at(energy, guide.terms, guide.coefficients[:, None] ** 2 / variance)
+    strength = np.bincount(basis.owner[1:], energy[1:], basis.inputs)
+    varying = np.unique(basis.owner[1:])
+    blocks, guesses = [], []
+    for owner in np.sort(varying[np.argsort(-strength[varying], kind="stable")[:_MOST_INPUTS]]):
+        block = np.flatnonzero(basis.owner == owner)
+        highest = basis.degree[block][energy[block] > 0].max(initial=0)
+        block = block[basis.degree[block] <= 6 + 3 * highest]
+        blocks.append(block)
+        missed = noise * max(2 / rows, 0.2 / len(varying))
+        guesses.append(energy[block] + missed / basis.degree[block] ** 3)
+    return _Kernel(blocks, np.log(np.concatenate([*guesses, [3, noise / 3]])))
+
+
+def _maximise(basis: Basis, kernel: _Kernel, features: Floats, response: Floats) -> _Posterior:
+    """Newton's method, damped as Levenberg and Marquardt do."""
+    mean, precision = _prior(basis, kernel.blocks)
+
+    def visit(parameters: Floats) -> tuple[float, _Posterior]:
+        posterior = _Posterior(_Kernel(kernel.blocks, parameters), features, response)
+        return posterior.deviance + (parameters - mean) @ precision @ (parameters - mean), posterior
+
+    lowest, best = visit(kernel.parameters)
+    damping = 0.3
+    for _ in range(int(np.clip(1e7 / len(response) ** 2, 6, 25))):
+        at = best.kernel.parameters
+        gradient, hessian = best.derivatives()
+        # Where a variance is far too large the information is too small, and would overshoot.
+        hessian += 2 * precision + np.diag(0.3 * np.maximum(gradient, 0))
+        gradient += 2 * precision @ (at - mean)
+        gain = 0.0
+        while gain <= 0 and damping < 1e4:
+            step = np.linalg.solve(hessian + damping * np.eye(len(at)), -gradient)
+            moved = at + step / max(1, np.abs(step).max() / 4)
+            moved[-1] = max(moved[-1], np.log(1e-12))
+            try:
+                value, trial = visit(moved)
+                gain = lowest - value
+            except np.linalg.LinAlgError:
+                gain = 0.0
+            damping = damping / 4 if gain > 0 else max(8 * damping, 0.3)
+        if gain > 0:
+            lowest, best = value, trial
+        if gain < 0.5 + len(response) / 500:
+            break
+    return best
+
+
+class Kriging:
+    """A fitted process. `guide` is a sparse polynomial for the same response."""
+
+    def __init__(self, guide: Expansion, points: Floats, response: Floats) -> None:
+        self.basis = guide.basis
+        self._features = self.basis.features(points)
+        self._center, self._spread = float(response.mean()), float(response.std()) or 1.0
+        noise = np.mean((response - guide.predict(points)) ** 2) / self._spread**2
+        start = _first_guess(guide, self._spread**2, max(2 * noise, 1e-9), len(points))
+        standard = (response - self._center) / self._spread
+        posterior = _maximise(self.basis, start, self._features, standard)
+        self._kernel, self._dual, self._mean = posterior.kernel, posterior.dual, posterior.mean
+        # Leave-one-out residuals. They flatter a little, since the weights have seen every row.
+        self.residuals: Floats = self._spread * self._dual / np.diag(posterior.precision())
+
+    @property
+    def used(self) -> Mask:
+        owners = self.basis.owner[[block[0] for block in self._kernel.blocks]]
+        return np.isin(np.arange(self.basis.inputs), owners)
+
+    def predict(self, points: Floats) -> Floats:
+        known = self._kernel.roots(self._features)
+        standard = np.empty(len(points))
+        for rows, features in self.basis.blocks(points, len(self._dual)):
+            standard[rows] = self._kernel.matrix(self._kernel.roots(features), known) @ self._dual
+        return self._center + self._spread * (self._mean + standard)
+
+    def expansion(self) -> Expansion:
+        """The predictor's terms of largest prior variance; the others are shrunk to almost nothing.
+
+        The closed form for an index is quadratic in the dual weights, and loses all its digits
+        when the nugget is small. A coefficient is linear in them, and does not.
+        """
+        terms, variances = np.zeros((1, 0), dtype=np.intp), np.array([self._kernel.scale])
+        factors = zip(self._kernel.blocks, self._kernel.weights, strict=True)
+        for block, weights in sorted(factors, key=lambda factor: -factor[1].max()):
+            products = np.outer(variances, np.r_[1, weights]).ravel()
+            top = np.argpartition(-products, min(_EXPANDED_TERMS, len(products) - 1))
+            parent, feature = np.divmod(top[:_EXPANDED_TERMS], len(block) + 1)
+            terms = np.column_stack([terms[parent], np.r_[0, block][feature]])
+            variances = products[top[:_EXPANDED_TERMS]]
+        terms, variances = -np.sort(-terms[terms.any(axis=1)]), variances[terms.any(axis=1)]
+        terms = terms[:, terms.any(axis=0)]
+        pieces = np.array_split(terms, 1 + len(terms) // 256)
+        sums = np.concatenate([term_values(self._features, part) @ self._dual for part in pieces])
+        intercept = self._center + self._spread * self._mean
+        return Expansion(self.basis, terms, self._spread * variances * sums, intercept)

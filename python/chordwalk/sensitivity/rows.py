@@ -1,0 +1,266 @@
+"""A user's table of runs, checked and coded as numbers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from chordwalk.arrays import Floats, Indices, Mask, as_floats
+from chordwalk.errors import InvalidInput, LimitExceeded, listing, unknown
+
+MOST_INPUTS = 5000
+MOST_STATES = 500
+_LABELS = ("chain", "draw")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The inputs' names, and the states of the categorical ones, which are coded by position."""
+
+    names: tuple[str, ...]
+    states: Mapping[str, tuple[Any, ...]]
+
+    @classmethod
+    def of_frame(cls, frame: pd.DataFrame, categorical: Iterable[str]) -> Self:
+        forced = [str(name) for name in categorical]
+        for name in set(forced) - set(frame.columns):
+            raise InvalidInput(unknown("input", name, frame.columns))
+        states = {}
+        for name, column in frame.infer_objects().items():
+            if column.dtype.kind in "mMc":
+                raise InvalidInput(
+                    f"Input {name} holds {column.dtype} values. Convert it to real numbers, or "
+                    "leave it out."
+                )
+            if name in forced or column.dtype.kind not in "fiu":
+                states[str(name)] = _states(str(name), column)
+        return cls(tuple(frame.columns), states)
+
+    def encode(self, table: Any) -> Floats:
+        """An array (rows, inputs). A missing value becomes NaN."""
+        frame = as_frame(table, self.names)
+        if absent := [name for name in self.names if name not in frame]:
+            raise InvalidInput(f"The table lacks the inputs {listing(absent)}.")
+        points = np.empty((len(frame), len(self.names)), order="F")
+        for index, name in enumerate(self.names):
+            column = frame[name]
+            if name not in self.states:
+                points[:, index] = _numbers(f"Input {name}", column)
+                continue
+            codes = pd.Index(self.states[name], dtype=object).get_indexer(column.astype(object))
+            if (strange := (codes < 0) & column.notna().to_numpy()).any():
+                state = column[strange].iloc[0]
+                raise InvalidInput(unknown(f"state of {name}", state, self.states[name]))
+            points[:, index] = np.where(codes < 0, np.nan, codes)
+        return points
+
+
+def _states(name: str, column: pd.Series) -> tuple[Any, ...]:
+    try:
+        states = pd.factorize(column, sort=True)[1].tolist()
+    except TypeError:
+        raise InvalidInput(f"Input {name} must hold numbers or labels, one a row.") from None
+    if len(states) > min(MOST_STATES, max(12, len(column) // 2)):
+        labels = pd.Series(states, dtype=object)
+        words = labels[pd.to_numeric(labels, errors="coerce").isna()]
+        example = f", such as {words.iloc[0]!r}" if len(words) else ""
+        raise InvalidInput(
+            f"Input {name} has {len(states):,} different labels in {len(column):,} rows{example}. "
+            "Leave it out if it names the rows, or convert it if it should hold numbers."
+        )
+    return tuple(states)
+
+
+def _numbers(what: str, column: pd.Series) -> Floats:
+    if column.dtype.kind in "mMc":
+        raise InvalidInput(f"{what} must hold real numbers, not {column.dtype} values.")
+    try:
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"{what} must hold real numbers: {error}.") from None
+
+
+def as_frame(table: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
+    """A run, a frame, a mapping of columns or an array, as a frame with text for column names."""
+    if hasattr(table, "to_frame"):
+        table = table.to_frame()
+    try:
+        if not isinstance(table, pd.DataFrame | Mapping):
+            table = _array_frame(table, names)
+        frame = pd.DataFrame(table)
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"X must be a table with a row a run: {error}") from None
+    frame.columns = pd.Index([str(name) for name in frame.columns], dtype=object)
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise InvalidInput(f"Several columns are named {listing(repeated)}. Rename them.")
+    return frame
+
+
+def _array_frame(table: Any, names: Sequence[str] | None) -> pd.DataFrame:
+    array = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
+    if np.ma.isMaskedArray(array):
+        array = np.ma.filled(array.astype(float), np.nan)
+    if array.dtype.names:
+        return pd.DataFrame(array)
+    if not 1 <= array.ndim <= 3:
+        raise ValueError(f"it has {array.ndim} dimensions.")
+    index = None
+    if array.ndim == 3:
+        index = pd.MultiIndex.from_product([range(size) for size in array.shape[:2]], names=_LABELS)
+        array = array.reshape(len(index), array.shape[2])
+    elif array.ndim == 1:
+        array = array[None] if names is not None and len(names) > 1 else array[:, None]
+    if names is not None and len(names) != array.shape[1]:
+        raise ValueError(f"it has {array.shape[1]} columns for {len(names)} inputs.")
+    columns = names or [f"x{number + 1}" for number in range(array.shape[1])]
+    return pd.DataFrame(array, index=index, columns=list(columns), copy=False)
+
+
+def split_responses(frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The inputs and the responses. `y` is values, names of columns, or a model to call."""
+    if callable(y):
+        y = y(frame.copy())
+    named = [y] if isinstance(y, str) else y
+    if isinstance(named, list | tuple) and named and all(isinstance(n, str) for n in named):
+        for name in named:
+            if name not in frame:
+                raise InvalidInput(unknown("response", name, frame.columns))
+        named = list(dict.fromkeys(named))
+        return frame.drop(columns=named), frame[named]
+    if isinstance(y, pd.Series | pd.DataFrame) and not y.index.equals(frame.index):
+        labelled = not any(isinstance(each.index, pd.RangeIndex) for each in (y, frame))
+        same = len(y) == len(frame) and y.index.is_unique and y.index.isin(frame.index).all()
+        if same and labelled:
+            y = y.reindex(frame.index)
+    responses = as_responses(y, len(frame))
+    # A response that was left among the inputs would explain itself.
+    own = [n for n in responses if n in frame and np.array_equal(frame[n], responses[n])]
+    return frame.drop(columns=own if isinstance(y, pd.DataFrame) else []), responses
+
+
+def as_responses(y: Any, rows: int) -> pd.DataFrame:
+    """A frame with a column a response, from whatever holds one value or one row a run."""
+    if isinstance(y, pd.Series):
+        y = y.to_frame("y" if y.name is None else y.name)
+    if not isinstance(y, pd.DataFrame | Mapping):
+        values = as_floats("y", np.ma.filled(y.astype(float), np.nan) if np.ma.isMA(y) else y)
+        if values.ndim >= 2 and len(values) != rows == values.shape[0] * values.shape[1]:
+            values = values.reshape(rows, -1)  # By chain and draw.
+        if values.ndim not in (1, 2):
+            raise InvalidInput(f"y must have one value or one row a run, not shape {values.shape}.")
+        columns = np.atleast_2d(values.T)
+        y = {f"y{k + 1}" if len(columns) > 1 else "y": column for k, column in enumerate(columns)}
+    frame = as_frame(y)
+    if len(frame) != rows or not frame.shape[1]:
+        raise InvalidInput(f"There are {rows:,} rows of inputs, but {len(frame):,} of responses.")
+    return frame
+
+
+def response_values(responses: pd.DataFrame) -> Floats:
+    return np.column_stack([_numbers(f"Response {n}", column) for n, column in responses.items()])
+
+
+def require_variation(name: str, values: Floats) -> None:
+    if np.ptp(values) <= 8 * np.spacing(np.abs(values).max()):
+        raise InvalidInput(
+            f"The response {name} is constant ({values[0]:.6g} in all {len(values):,} runs), so "
+            "it has no variance to share out. Check the model, or widen the inputs."
+        )
+
+
+def complete_rows(
+    values: Floats, names: Sequence[str], index: pd.Index, remedy: str | None
+) -> Mask:
+    """The rows with no missing value. With a `remedy` to suggest, any other row is an error."""
+    finite = np.isfinite(values)
+    complete = np.asarray(finite.all(axis=1))
+    if remedy is not None and not complete.all():
+        culprits = [name for name, fine in zip(names, finite.all(axis=0), strict=True) if not fine]
+        raise InvalidInput(
+            f"{np.count_nonzero(~complete):,} of {len(values):,} rows have a missing (NaN) or "
+            f"infinite value in {listing(culprits)}: rows {listing(index[~complete])}. {remedy}"
+        )
+    return complete
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Complete rows. Those of a chain are together, in the order drawn."""
+
+    columns: Columns
+    points: Floats
+    response_names: tuple[str, ...]
+    responses: Floats
+    chains: Indices | None
+    dropped: int
+
+    @classmethod
+    def read(
+        cls,
+        table: Any,
+        y: Any,
+        *,
+        drop_missing: bool,
+        categorical: Iterable[str] = (),
+        declared: Columns | None = None,
+    ) -> Self:
+        frame = as_frame(table, declared and declared.names)
+        if all(label in frame for label in _LABELS):
+            frame = frame.set_index(list(_LABELS))
+        frame, responses = split_responses(frame, y)
+        if declared is not None:
+            for name in (name for name in frame if name not in declared.names):
+                raise InvalidInput(
+                    f"The table has a column {name!r} that is not among the inputs "
+                    f"{listing(declared.names)}. Leave it out, or describe it."
+                )
+        if not frame.shape[1]:
+            raise InvalidInput("The table has no inputs. Give at least one column beside y.")
+        if frame.shape[1] > MOST_INPUTS:
+            raise LimitExceeded(
+                f"The table has {frame.shape[1]:,} inputs, and the limit is {MOST_INPUTS:,}. "
+                "Check that its rows are the runs."
+            )
+        columns = declared or Columns.of_frame(frame, categorical)
+        points, values = columns.encode(frame), response_values(responses)
+        remedy = None if drop_missing else 'Repair them, or pass missing="drop" to leave them out.'
+        names = tuple(responses.columns)
+        complete = complete_rows(values, names, frame.index, remedy)
+        complete &= complete_rows(points, columns.names, frame.index, remedy)
+        order, chains = np.flatnonzero(complete), None
+        if "chain" in frame.index.names:
+            labels = [label for label in reversed(_LABELS) if label in frame.index.names]
+            keys = [pd.factorize(frame.index.get_level_values(n), sort=True)[0] for n in labels]
+            order = order[np.lexsort([key[order] for key in keys])]
+            chains = keys[-1][order]
+        if not np.array_equal(order, np.arange(len(points))):
+            points, values = points[order], values[order]
+        return cls(columns, points, names, values, chains, len(complete) - len(order))
+
+
+def parse_groups(groups: Any, names: Sequence[str]) -> dict[str, Mask]:
+    """Groups by name, from a mapping of names to members or from a list of lists of members."""
+    if groups is None:
+        return {}
+    lists = list(groups) if isinstance(groups, list | tuple) else [None]
+    if isinstance(groups, Mapping):
+        lists = [[members] if isinstance(members, str) else members for members in groups.values()]
+    if any(isinstance(each, str) or not np.iterable(each) or not len(each) for each in lists):
+        raise InvalidInput(
+            'groups must give the inputs of each group, as in {"weather": ["rain", "fog"]}, '
+            f"not {groups!r}."
+        )
+    parsed = {}
+    labels = groups if isinstance(groups, Mapping) else [",".join(map(str, m)) for m in lists]
+    for label, members in zip(map(str, labels), lists, strict=True):
+        members = [str(member) for member in members]
+        for member in members:
+            if member not in names:
+                raise InvalidInput(f"In the group {label!r}: {unknown('input', member, names)}")
+        if label in names and members != [label]:
+            raise InvalidInput(f"The group {label!r} has the name of an input. Rename it.")
+        parsed[label] = np.isin(names, members)
+    return parsed

@@ -1,0 +1,205 @@
+"""The optimal model: the best CoP over kinds of model and subsets of inputs.
+
+Whatever a model learns from the responses (its inputs, terms and weights) it learns anew in each
+fold, so no held-out row has shaped the model that predicts it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from chordwalk.arrays import Floats, Indices, Mask
+from chordwalk.sensitivity.basis import Basis, Expansion, Measure, as_terms
+from chordwalk.sensitivity.folds import Folds, thinned
+from chordwalk.sensitivity.kriging import Kriging
+from chordwalk.sensitivity.regression import (
+    LeastSquares,
+    Moments,
+    Polynomial,
+    eliminate_inputs,
+    fit_terms,
+)
+from chordwalk.sensitivity.sparse import Selection, select_terms
+
+Model = Expansion | Kriging
+
+KRIGING_ROWS = 1024
+_MOST_TERMS = 1000
+_EXACT = 1e-13  # With less than this share unexplained, no other model is tried or preferred.
+_MEAN, _SPARSE, _KRIGING = "mean", "sparse polynomial", "Kriging"
+
+
+def surrogate_basis(measures: Sequence[Measure], rows: int) -> Basis:
+    """Degrees as high as the rows can bear and the number of inputs makes affordable."""
+    return Basis(measures, int(np.clip(min(1.5 * np.sqrt(rows), 800 / len(measures)), 2, 40)))
+
+
+def fit_sparse(basis: Basis, points: Floats, response: Floats, rule: Selection) -> Expansion:
+    """Terms are chosen on some thousands of rows, and fitted to all."""
+    some = thinned(len(points), np.clip(1e7 / len(basis.owner), 2000, 10_000))
+    terms = select_terms(basis, basis.features(points[some]), response[some], rule)
+    return fit_terms(basis, terms, points, response)
+
+
+class _Training:
+    """The models that one set of rows gives, each fitted when first asked for."""
+
+    def __init__(
+        self, basis: Basis, plain: Basis, points: Floats, response: Floats, rule: Selection
+    ) -> None:
+        self.basis, self.plain, self.rule = basis, plain, rule
+        self.points, self.response = points, response
+        self._moments: dict[Polynomial, tuple[Indices, Moments]] = {}
+
+    def mean(self) -> Expansion:
+        return Expansion(self.plain, as_terms([]), np.zeros(0), float(self.response.mean()))
+
+    @cached_property
+    def _sparse(self) -> Expansion:
+        return fit_sparse(self.basis, self.points, self.response, self.rule)
+
+    def sparse(self) -> Expansion:
+        return self._sparse
+
+    def kriging(self) -> Kriging:
+        some = thinned(len(self.points), KRIGING_ROWS)
+        return Kriging(self._sparse, self.points[some], self.response[some])
+
+    def polynomial(self, kind: Polynomial, subset: bool) -> Expansion:
+        if kind not in self._moments:
+            terms = kind.terms(self.plain, self._affordable(kind))
+            some = thinned(len(self.points), 2e10 / max(1, len(terms)) ** 2)
+            gathered = Moments.gather(
+                self.plain, terms, self.points[some], self.response[some, None]
+            )
+            self._moments[kind] = terms, gathered
+        terms, moments = self._moments[kind]
+        if not len(terms) or not moments.total[0]:
+            return self.mean()
+        if subset:
+            kept = eliminate_inputs(moments, self.plain.members(terms))
+            terms, moments = terms[kept], moments.of_terms(kept)
+        return LeastSquares(moments).expansion(self.plain, terms)
+
+    def _affordable(self, kind: Polynomial) -> Mask:
+        """All inputs, or as many as the rows can bear of those that the sparse model uses."""
+        most = _most_terms(len(self.points))
+        inputs = np.ones(self.plain.inputs, dtype=bool)
+        if kind.size(self.plain) > most:
+            strength = self._sparse.coefficients**2 @ self._sparse.members
+            inputs = strength > 0
+            while inputs.any() and kind.size(self.plain, inputs) > most:
+                inputs[np.argmin(np.where(inputs, strength, np.inf))] = False
+        return inputs
+
+
+def _most_terms(rows: int) -> float:
+    return min(_MOST_TERMS, 0.75 * rows, rows - 2)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    cop: float
+    # How many inputs it used, on average over the folds, and how many rows it was tried on.
+    inputs: float
+    held_out: int
+
+
+@dataclass(frozen=True)
+class Optimum:
+    name: str
+    model: Model
+    candidates: list[Candidate]
+    # Held-out responses, and what the search as a whole predicted for them.
+    observed: Floats
+    predicted: Floats
+    cop: float
+
+
+def find_optimum(
+    basis: Basis,
+    plain: Basis,
+    points: Floats,
+    response: Floats,
+    folds: Folds,
+    asked: Polynomial,
+    rule: Selection,
+) -> Optimum:
+    """`plain` holds true polynomials, up to the cubic and the `asked` kind."""
+    recipes = _recipes(plain, asked, min(len(fitted) for fitted, _ in folds.splits))
+    predictions: dict[str, list[Floats]] = {name: [] for name in recipes}
+    sizes: dict[str, list[int]] = {name: [] for name in recipes}
+    running = list(recipes)
+    for number, (fitted, held) in enumerate(folds.splits):
+        training = _Training(basis, plain, points[fitted], response[fitted], rule)
+        errors: dict[str, float] = {}
+        for name in running:
+            if name == _KRIGING and not number and min(errors.values()) < _EXACT * response.var():
+                continue
+            model = recipes[name](training)
+            predictions[name].append(model.predict(points[held]))
+            sizes[name].append(int(model.used.sum()))
+            errors[name] = float(np.mean((predictions[name][-1] - response[held]) ** 2))
+        running = list(errors)
+        if not number and len(held) >= 100:
+            running = _contenders(errors, _EXACT * float(response.var()))
+
+    observed = response[np.concatenate([held for _, held in folds.splits])]
+    tried = {name: np.concatenate(parts) for name, parts in predictions.items() if parts}
+    squares = {name: (values - observed[: len(values)]) ** 2 for name, values in tried.items()}
+    finalists = np.array([squares[name] for name in running])
+    variance = float(np.mean((observed - response.mean()) ** 2)) or float(response.var())
+    choose = partial(_choose, floor=_EXACT * variance, serial=folds.serial)
+    # The winner's own CoP would flatter it. So each part is predicted by the winner of the others.
+    predicted = np.empty_like(observed)
+    for part in np.array_split(np.arange(len(observed)), min(len(observed), 5)):
+        predicted[part] = tried[running[choose(np.delete(finalists, part, axis=1))]][part]
+    winner = running[choose(finalists)]
+
+    def candidate(name: str) -> Candidate:
+        # One that left early is compared with the winner on the rows that both have seen.
+        shared = squares[winner][: len(squares[name])].mean()
+        error = max(0.0, squares[name].mean() - shared + squares[winner].mean())
+        cop = 1 - (squares[name].mean() if name in running else error) / variance
+        return Candidate(name, float(cop), float(np.mean(sizes[name])), len(squares[name]))
+
+    model = recipes[winner](_Training(basis, plain, points, response, rule))
+    cop = 1 - float(np.mean((observed - predicted) ** 2)) / variance
+    return Optimum(winner, model, list(map(candidate, tried)), observed, predicted, cop)
+
+
+def _recipes(plain: Basis, asked: Polynomial, rows: int) -> dict[str, Callable[[_Training], Model]]:
+    """The candidates, simplest first."""
+    recipes: dict[str, Callable[[_Training], Model]] = {_MEAN: _Training.mean}
+    kinds = [Polynomial(1), Polynomial(2, interactions=False), Polynomial(2), Polynomial(3), asked]
+    # Kinds of one size are the same, as the linear and the quadratic of binary inputs may be.
+    for size, kind in sorted({kind.size(plain): kind for kind in reversed(kinds)}.items()):
+        recipes[f"{kind}, best subset"] = partial(_Training.polynomial, kind=kind, subset=True)
+        if size <= _most_terms(rows):
+            recipes[str(kind)] = partial(_Training.polynomial, kind=kind, subset=False)
+    recipes[_SPARSE] = _Training.sparse
+    if rows >= 10:
+        recipes[_KRIGING] = _Training.kriging
+    return recipes
+
+
+def _contenders(errors: dict[str, float], floor: float) -> list[str]:
+    """Those worth more folds after the first. Kriging, which costs most, must be near the lead."""
+    best = min(errors.values()) + floor
+    limits = {_MEAN: np.inf, _KRIGING: 1.02 * best}
+    return [name for name, error in errors.items() if error <= limits.get(name, 2 * best)]
+
+
+def _choose(squares: Floats, floor: float, serial: bool) -> int:
+    """The simplest model of the least error; or the mean, row 0, unless that model clearly wins."""
+    errors = squares.mean(axis=1)
+    best = int(np.argmax(errors <= 1.001 * errors.min() + floor))
+    if errors[best] < 0.3 * errors[0]:
+        return best
+    gains = squares[0] - squares[best]
+    if serial:
+        gains = np.array([part.mean() for part in np.array_split(gains, min(len(gains), 20))])
+    return best if gains.mean() > 2 * gains.std() / np.sqrt(len(gains)) else 0
