@@ -11,13 +11,17 @@ class Error : public std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
-/// Throws an Error whose message is the parts, printed one after another, unless `holds`.
+/// Throws an Error whose message is the parts, printed one after another.
 template <class... Parts>
-void require(bool holds, const Parts&... parts) {
-  if (holds) return;
+[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
   std::ostringstream message;
   (message << ... << parts);
   throw Error(message.str());
+}
+
+template <class... Parts>
+void require(bool holds, const Parts&... parts) {
+  if (!holds) fail(parts...);
 }
 
 }  // namespace chordwalk

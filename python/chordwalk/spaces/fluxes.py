@@ -15,7 +15,7 @@ def flux_constraints(model: Any) -> tuple[list[Constraint], list[str], list[Any]
     """
     if not hasattr(model, "reactions") or not hasattr(model, "solver"):
         raise InvalidInput(
-            f"from_cobra takes a cobra Model, not a {type(model).__name__}. For a file, use cw.read."
+            f"from_cobra takes a cobra Model, not a {type(model).__name__}."
         )
     model.solver.update()
     bounds = {reaction.id: reaction.bounds for reaction in model.reactions}

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "chordwalk/detail/aligned.hpp"
+
+namespace chordwalk::detail {
+
+/// A matrix laid out for products with a few vectors at a time. Zeros cost little or nothing.
+template <class T>
+class Matrix {
+ public:
+  Matrix() = default;
+
+  /// `entry(row, column)` gives the values.
+  template <class Entry>
+  Matrix(std::size_t rows, std::size_t columns, const Entry& entry) {
+    for (std::size_t first = 0; first < rows; first += kPanel) {
+      for (std::size_t column = 0; column < columns; ++column) {
+        T panel[kPanel]{};
+        for (std::size_t row = first; row < std::min(rows, first + kPanel); ++row) {
+          panel[row - first] = static_cast<T>(entry(row, column));
+        }
+        if (std::ranges::all_of(panel, [](T value) { return value == 0; })) continue;
+        columns_.push_back(static_cast<std::uint32_t>(column));
+        values_.insert(values_.end(), panel, panel + kPanel);
+      }
+      starts_.push_back(columns_.size());
+    }
+  }
+
+  /// out[first + i] = matrix * in[first + i] for each i < count.
+  void multiply(const Rows<T>& in, Rows<T>& out, std::size_t count, std::size_t first = 0) const;
+
+ private:
+  static constexpr std::size_t kPanel = kCacheLine / sizeof(T);
+  std::vector<std::size_t> starts_{0};
+  std::vector<std::uint32_t> columns_;
+  std::vector<T, AlignedAllocator<T>> values_;
+};
+
+}  // namespace chordwalk::detail

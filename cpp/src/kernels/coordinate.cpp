@@ -1,0 +1,71 @@
+#include "kernels/coordinate.hpp"
+
+#include "chordwalk/detail/xoshiro.hpp"
+#include "kernels/vector.hpp"
+
+namespace chordwalk::kernels::CHORDWALK_TARGET {
+namespace {
+
+using Doubles = Vector<double>;
+using Words = Vector<std::uint64_t>;
+
+/// The steps to the facets in [first, last), folded by `pick`. The range is not empty.
+template <class Pick>
+[[gnu::always_inline]] inline Doubles nearest(const AxisRates& axes, const double* slack,
+                                              std::size_t first, std::size_t last, Pick pick) {
+  const auto step = [&](std::size_t k) {
+    return load(slack + axes.facets[k] * Lanes::kCount) * axes.inverse_rates[k];
+  };
+  Doubles best = step(first);
+  std::size_t k = first + 1;
+  for (; k + 4 <= last; k += 4) {
+    best = pick(best, pick(pick(step(k), step(k + 1)), pick(step(k + 2), step(k + 3))));
+  }
+  for (; k < last; ++k) best = pick(best, step(k));
+  return best;
+}
+
+/// Uniform on (-1, 1) and symmetric, made from the bits of a number in [2, 4).
+[[gnu::always_inline]] inline Doubles centred_uniform(Words* state) {
+  return __builtin_bit_cast(Doubles, (detail::xoshiro(state) >> 12) | 0x4000000000000001) - 3;
+}
+
+}  // namespace
+
+void step_axes(const AxisRates& axis_rates, const Lanes& lanes, const std::uint32_t* order,
+               std::size_t steps, double jitter) {
+  const AxisRates axes = axis_rates;  // A local copy cannot alias the slacks.
+  for (std::size_t lane = 0; lane < Lanes::kCount; lane += kWidth<double>) {
+    double* const slack = lanes.slack + lane;
+    double* const shifts = lanes.shift + lane;
+    Words state[4];
+    for (std::size_t w = 0; w < 4; ++w) state[w] = load(lanes.rng + w * Lanes::kCount + lane);
+
+    for (std::size_t i = 0; i < steps; ++i) {
+      const std::size_t axis = order[i];
+      const std::size_t first = axes.starts[2 * axis];
+      const std::size_t middle = axes.starts[2 * axis + 1];
+      const std::size_t last = axes.starts[2 * axis + 2];
+      const Doubles upper =
+          nearest(axes, slack, first, middle, [](Doubles a, Doubles b) { return min(a, b); });
+      const Doubles lower =
+          nearest(axes, slack, middle, last, [](Doubles a, Doubles b) { return max(a, b); });
+
+      // Mirror the point in the chord, add noise, and fold it back at the ends. Each part is
+      // symmetric, so the uniform law stays; noise of the chord's whole length draws from it.
+      Doubles step = (lower + upper) + (upper - lower) * (jitter * centred_uniform(state));
+      step = max(min(step, (upper + upper) - step), (lower + lower) - step);
+
+      double* const shift = shifts + axis * Lanes::kCount;
+      store(shift, load(shift) + step);
+#pragma GCC unroll 2
+      for (std::size_t k = first; k < last; ++k) {
+        double* const facet = slack + axes.facets[k] * Lanes::kCount;
+        store(facet, load(facet) - step * axes.rates[k]);
+      }
+    }
+    for (std::size_t w = 0; w < 4; ++w) store(lanes.rng + w * Lanes::kCount + lane, state[w]);
+  }
+}
+
+}  // namespace chordwalk::kernels::CHORDWALK_TARGET

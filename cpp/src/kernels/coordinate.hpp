@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/dispatch.hpp"
+
+namespace chordwalk::kernels {
+
+/// The rate at which each axis uses up the slack of each facet, without the zeros. Axis j has its
+/// positive rates in [starts[2j], starts[2j + 1]), and its negative ones up to starts[2j + 2].
+struct AxisRates {
+  const std::size_t* starts;
+  const std::uint32_t* facets;
+  const double* rates;
+  const double* inverse_rates;
+};
+
+/// Eight chains side by side: each array has eight values for every facet, axis or word.
+struct Lanes {
+  static constexpr std::size_t kCount = 8;
+  double* slack;
+  double* shift;
+  std::uint64_t* rng;
+};
+
+// One step along each axis in `order`. See Coordinate::Tuning for `jitter`.
+CHORDWALK_KERNEL(step_axes, void(const AxisRates&, const Lanes&, const std::uint32_t* order,
+                                 std::size_t steps, double jitter))
+
+}  // namespace chordwalk::kernels

@@ -1,0 +1,93 @@
+#include "chordwalk/regions/polytope.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "chordwalk/error.hpp"
+#include "kernels/chords.hpp"
+
+namespace chordwalk {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+std::size_t count_columns(std::span<const double> matrix, std::size_t rows) {
+  require(rows > 0 && matrix.size() % rows == 0, "a matrix of ", matrix.size(),
+          " entries cannot have ", rows, " rows");
+  return matrix.size() / rows;
+}
+
+/// Appends a row without limits for each coordinate, from which to read it.
+Polytope with_free_rows(std::span<const double> A, std::span<const double> b) {
+  const std::size_t dimension = count_columns(A, b.size());
+  std::vector<double> matrix(A.begin(), A.end());
+  std::vector<double> upper(b.begin(), b.end());
+  std::vector<Readout> readout;
+  for (std::size_t j = 0; j < dimension; ++j) {
+    readout.push_back({upper.size(), 1, 0});
+    matrix.resize(matrix.size() + dimension);
+    matrix[upper.size() * dimension + j] = 1;
+    upper.push_back(kInfinity);
+  }
+  return {matrix, std::vector(upper.size(), -kInfinity), upper, readout};
+}
+
+}  // namespace
+
+Polytope::Polytope(std::span<const double> A, std::span<const double> b)
+    : Polytope(with_free_rows(A, b)) {}
+
+Polytope::Polytope(std::span<const double> matrix, std::span<const double> lower,
+                   std::span<const double> upper, std::span<const Readout> readout)
+    : dimension_(count_columns(matrix, lower.size())),
+      lower_(lower.begin(), lower.end()),
+      upper_(upper.begin(), upper.end()),
+      readout_(readout.begin(), readout.end()) {
+  require(upper.size() == rows(), "there are ", rows(), " lower limits and ", upper.size(),
+          " upper limits");
+  for (std::size_t row = 0; row < rows(); ++row) {
+    require(lower[row] < upper[row], "row ", row, " leaves no room: its limits are ", lower[row],
+            " and ", upper[row]);
+  }
+  for (const Readout& variable : readout) {
+    require(variable.row < rows() && std::isfinite(variable.factor + variable.offset),
+            "a variable is read from row ", variable.row, " of ", rows(), " with factor ",
+            variable.factor, " and offset ", variable.offset);
+  }
+  const auto bad = std::ranges::find_if_not(matrix, [](double x) { return std::isfinite(x); });
+  if (bad != matrix.end()) {
+    const auto at = static_cast<std::size_t>(bad - matrix.begin());
+    fail("the coefficient of coordinate ", at % dimension_, " in row ", at / dimension_, " is ",
+         *bad);
+  }
+  matrix_ = {rows(), dimension_,
+             [&](std::size_t row, std::size_t j) { return matrix[row * dimension_ + j]; }};
+}
+
+bool Polytope::admits(const double* activity) const {
+  return kernels::within(activity, lower_.data(), upper_.data(), rows());
+}
+
+void Polytope::require_inside(const double* activity) const {
+  if (admits(activity)) return;
+  for (std::size_t row = 0; row < rows(); ++row) {
+    const double excess = std::max(lower_[row] - activity[row], activity[row] - upper_[row]);
+    require(excess <= 0, "start is outside the region: it exceeds row ", row, " by ", excess);
+  }
+}
+
+Chord Polytope::chord(const double* activity, const double* rate) const {
+  Chord chord;
+  kernels::clip_chord(activity, rate, lower_.data(), upper_.data(), rows(), &chord.lower,
+                      &chord.upper);
+  return chord;
+}
+
+void Polytope::read(const double* activity, std::span<double> variables) const {
+  for (std::size_t j = 0; j < readout_.size(); ++j) {
+    variables[j] = readout_[j].offset + readout_[j].factor * activity[readout_[j].row];
+  }
+}
+
+}  // namespace chordwalk

@@ -1,0 +1,101 @@
+#include "chordwalk/walks/polytope_walk.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "chordwalk/error.hpp"
+#include "walks/polytope_stepper.hpp"
+
+namespace chordwalk {
+
+PolytopeWalk::PolytopeWalk(std::shared_ptr<const Polytope> polytope, std::span<const double> axes,
+                           std::size_t thin)
+    : polytope_(std::move(polytope)), thin_(thin) {
+  require(polytope_ != nullptr, "a walk needs a polytope");
+  require(thin > 0, "thin must be at least 1");
+  const std::size_t size = polytope_->dimension();
+  require(axes.empty() || axes.size() == size * size, "the axes must be a ", size, " by ", size,
+          " matrix, but have ", axes.size(), " entries");
+  require(std::ranges::all_of(axes, [](double x) { return std::isfinite(x); }),
+          "the axes must be finite");
+  axes_ = {size, size, [&](std::size_t i, std::size_t j) {
+             return axes.empty() ? static_cast<double>(i == j) : axes[i * size + j];
+           }};
+}
+
+std::vector<PolytopeWalk::Facet> PolytopeWalk::facets_without(
+    std::span<const std::size_t> far) const {
+  std::vector<bool> skipped(2 * polytope_->rows());
+  for (const std::size_t facet : far) {
+    require(facet < skipped.size(), "far facet ", facet, " does not exist");
+    skipped[facet] = true;
+  }
+  std::vector<Facet> facets;
+  for (std::size_t facet = 0; facet < skipped.size(); ++facet) {
+    const bool upper = facet % 2 == 1;
+    const double limit = (upper ? polytope_->upper() : polytope_->lower())[facet / 2];
+    if (!skipped[facet] && std::isfinite(limit))
+      facets.push_back({facet / 2, upper ? 1. : -1., limit});
+  }
+  return facets;
+}
+
+detail::Rows<double> PolytopeWalk::axis_rates() const {
+  const std::size_t size = polytope_->dimension();
+  detail::Rows<double> units(size, size);
+  detail::Rows<double> directions(size, size);
+  detail::Rows<double> rates(size, polytope_->rows());
+  for (std::size_t j = 0; j < size; ++j) units[j][j] = 1;
+  for (std::size_t first = 0; first < size; first += kLanes) {
+    axes_.multiply(units, directions, std::min(kLanes, size - first), first);
+    polytope_->matrix().multiply(directions, rates, std::min(kLanes, size - first), first);
+  }
+  return rates;
+}
+
+PolytopeStepper::PolytopeStepper(const PolytopeWalk& walk)
+    : shift(kLanes, walk.state_size()),
+      walk_(walk),
+      activity_(kLanes, walk.polytope().rows()),
+      trial_(shift),
+      trial_activity_(activity_) {}
+
+void PolytopeStepper::advance(std::span<Chain> chains, const Draws& out, const Poll& poll) {
+  const Polytope& polytope = walk_.polytope();
+  require(chains.size() <= kLanes, "a stepper takes at most ", kLanes, " chains at once");
+  for (std::size_t c = 0; c < chains.size(); ++c) {
+    require(chains[c].position.size() == polytope.dimension(), "start has ",
+            chains[c].position.size(), " coordinates, but the region has ", polytope.dimension());
+    std::ranges::copy(chains[c].position, trial_[c]);
+  }
+  polytope.matrix().multiply(trial_, activity_, chains.size());
+  for (std::size_t c = 0; c < chains.size(); ++c) polytope.require_inside(activity_[c]);
+
+  for (std::size_t draw = 0; draw < out.count; ++draw) {
+    if (polytope.dimension() > 0) move(chains, poll);
+    for (std::size_t c = 0; c < chains.size(); ++c) polytope.read(activity_[c], out.row(c, draw));
+  }
+}
+
+void PolytopeStepper::settle(std::span<Chain> chains) {
+  const Polytope& polytope = walk_.polytope();
+  const std::size_t dimension = polytope.dimension();
+  walk_.axes().multiply(shift, trial_, chains.size());
+  for (std::size_t c = 0; c < chains.size(); ++c) {
+    double* const trial = trial_[c];
+    const double* const position = chains[c].position.data();
+    for (std::size_t j = 0; j < dimension; ++j) trial[j] += position[j];
+  }
+  polytope.matrix().multiply(trial_, trial_activity_, chains.size());
+  std::swap(activity_, trial_activity_);
+  for (std::size_t c = 0; c < chains.size(); ++c) {
+    if (polytope.admits(activity_[c])) {
+      std::copy_n(trial_[c], dimension, chains[c].position.data());
+    } else {
+      std::copy_n(trial_activity_[c], polytope.rows(), activity_[c]);
+    }
+  }
+}
+
+}  // namespace chordwalk
