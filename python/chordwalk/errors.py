@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
-_SHOWN = 8
-
 
 class ChordwalkError(ValueError):
     """The base of every error that chordwalk raises on bad input."""
@@ -72,11 +70,11 @@ def whole_number(name: str, value: Any, minimum: int = 1) -> int:
     return number
 
 
-def listing(items: Iterable[object]) -> str:
+def listing(items: Iterable[object], shown: int = 8) -> str:
     """The first few items, for a message."""
     texts = [str(item) for item in items]
-    rest = f" and {len(texts) - _SHOWN:,} more" if len(texts) > _SHOWN else ""
-    return ", ".join(texts[:_SHOWN]) + rest
+    rest = f" and {len(texts) - shown:,} more" if len(texts) > shown else ""
+    return ", ".join(texts[:shown]) + rest
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> str:

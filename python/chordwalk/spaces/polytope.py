@@ -211,7 +211,7 @@ class Polytope:
     @functools.cached_property
     def rounded(self) -> "Rounded":
         """The reduced set, with the centre and shape of its uniform distribution."""
-        from chordwalk.spaces.preparation.cones import require_bounded
+        from chordwalk.spaces.preparation.reduction import require_bounded
         from chordwalk.spaces.preparation.rounding import fit_gaussian
 
         reduced = self.reduced

@@ -1,0 +1,37 @@
+"""Which limits of a cone can be left, all at once. The answer does not depend on any length."""
+
+import numpy as np
+from scipy import sparse
+
+from chordwalk.arrays import Floats, Mask
+from chordwalk.spaces.preparation.system import System, require_solved, solve
+
+
+def leave_limits(system: System, no_fall: Mask, no_rise: Mask) -> tuple[Floats, Mask]:
+    """A direction in which some quantities may not fall and some may not rise.
+
+    It moves every one-sided quantity that any such direction can move. Returns its quantities, and
+    which of them cannot move. The sum of the moves, each counted up to 1, is maximised; since
+    directions can be added and stretched, each ends at 1 or at 0 (Freund, Roundy and Todd 1985).
+    """
+    held = no_fall & no_rise
+    one_sided = np.flatnonzero(no_fall ^ no_rise)
+    if not len(one_sided):
+        return np.zeros(len(held)), held
+    height, width = system.matrix.shape
+    signs = np.where(no_fall[one_sided], 1.0, -1.0)
+    # Each one-sided quantity is split into a counted part, a new column, and the rest.
+    counted = system.equations()[:, one_sided]
+    counted.data *= np.repeat(signs, np.diff(counted.indptr))
+    matrix = sparse.hstack([system.matrix.tocsc(), counted], format="csc")
+    lower = np.insert(np.where(no_fall, 0, -np.inf), width, np.zeros(len(signs)))
+    upper = np.insert(np.where(no_rise, 0, np.inf), width, np.ones(len(signs)))
+    program = solve(matrix, lower, upper, np.append(np.zeros(width), np.ones(len(signs))))
+    require_solved(program)
+
+    solution = program.getSolution()
+    columns = np.array(solution.col_value)
+    direction = np.append(columns[:width], solution.row_value)
+    direction[one_sided] += signs * columns[width:]
+    held[one_sided] = columns[width:] < 0.5
+    return direction, held

@@ -1,0 +1,213 @@
+"""A polytope without its equalities, stated or hidden, and without repeated rows."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from chordwalk._core import polytopes
+from chordwalk.arrays import Floats, Indices, Mask
+from chordwalk.errors import LimitExceeded, UnboundedRegion, listing
+from chordwalk.resources import one_blas_thread, require_memory
+from chordwalk.spaces.preparation.cones import leave_limits
+from chordwalk.spaces.preparation.system import IllConditioned, System
+from chordwalk.spaces.preparation.tableau import Tableau
+from chordwalk.spaces.preparation.vertex import find_vertex
+
+if TYPE_CHECKING:
+    from chordwalk.spaces.polytope import Polytope
+
+MAX_DIMENSION = 10_000
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """The positions z with lower <= matrix z <= upper. The origin is an interior point.
+
+    Row i of the matrix is how far the polytope's quantity `sources[i]` is from `origin[i]`; the
+    positions are the rows in `tableau.basis`. The user's variable j is
+    offsets[j] + factors[j] * (matrix z)[rows[j]], and it is constant where its factor is 0.
+    """
+
+    tableau: Tableau
+    lower: Floats
+    upper: Floats
+    sources: Indices
+    origin: Floats
+    rows: Indices
+    factors: Floats
+    offsets: Floats
+
+    @property
+    def dimension(self) -> int:
+        return len(self.tableau.basis)
+
+    @property
+    def matrix(self) -> Floats:
+        matrix = np.zeros((len(self.lower), self.dimension))
+        matrix[self.tableau.basis, np.arange(self.dimension)] = 1
+        matrix[self.tableau.dependent] = self.tableau.body
+        return matrix
+
+    @property
+    def embedding(self) -> Floats:
+        """The matrix T with x = offsets + T z."""
+        return self.factors[:, None] * self.matrix[self.rows]
+
+    def locate(self, polytope: "Polytope", points: Floats) -> Floats:
+        """The positions of points, given as rows in the user's variables."""
+        quantities = np.hstack([points, (polytope.matrix @ points.T).T])
+        return quantities[:, self.sources[self.tableau.basis]] - self.origin[self.tableau.basis]
+
+    def reach(self, rates: Floats) -> Floats:
+        """How far the origin can move while the rows change at `rates` (its last axis)."""
+        with np.errstate(divide="ignore"):
+            return 1 / abs(np.maximum(rates / self.lower, rates / self.upper).max(axis=-1))
+
+    def moved(self, change: Floats) -> "Reduced":
+        """The same set around a new origin, at which the rows are larger by `change`."""
+        return replace(
+            self,
+            lower=self.lower - change,
+            upper=self.upper - change,
+            origin=self.origin + change,
+            offsets=self.offsets + self.factors * change[self.rows],
+        )
+
+    def export(self) -> dict[str, np.ndarray]:
+        """The arguments of the core's Polytope."""
+        names = "matrix", "lower", "upper", "rows", "factors", "offsets"
+        return {name: getattr(self, name) for name in names}
+
+    def core(self) -> polytopes.Polytope:
+        return polytopes.Polytope(**self.export())
+
+
+def reduce(polytope: "Polytope") -> Reduced:
+    height, width = polytope.matrix.shape
+    lower, upper = polytope.limits
+    if (free := width - np.count_nonzero(lower == upper)) > MAX_DIMENSION:
+        raise LimitExceeded(f"The polytope has {free:,} dimensions; the limit is {MAX_DIMENSION:,}.")
+    require_memory(
+        8 * (2 * height * width + 6 * (height + width) * max(free, 0)),
+        f"Preparing {height:,} rows and {width:,} variables",
+        "Remove constraints or variables that cannot matter.",
+    )
+    system = System.balance(polytope.matrix)
+    units = system.units
+    with one_blas_thread():
+        vertex = find_vertex(system, lower / units, upper / units, polytope.describe)
+        # A limit that no direction can leave from this point holds everywhere: a hidden equality.
+        inward, held = leave_limits(system, vertex.below == 0, vertex.above == 0)
+        variables = np.flatnonzero(~held[:width])
+        tableau = Tableau(system.matrix[:, variables].toarray(), width + np.arange(height), variables)
+        tableau.eliminate(held)
+    tableau.body *= units[tableau.dependent, None] / units[tableau.basis]
+    reduced = _merge_parallel(
+        tableau, -vertex.below * units, vertex.above * units, vertex.values * units, width
+    )
+    return _step_inside(reduced, (inward * units)[tableau.basis])
+
+
+def _merge_parallel(
+    tableau: Tableau, lower: Floats, upper: Floats, values: Floats, variables: int
+) -> Reduced:
+    """Keep one of each set of proportional quantities, with the tightest of their limits."""
+    dimension = len(tableau.basis)
+    if dimension == 0:
+        nothing = np.zeros(1, dtype=np.intp)  # One row without limits, to read the constants from.
+        return Reduced(
+            Tableau(np.zeros((1, 0)), nothing, nothing[:0]),
+            *np.array([[-np.inf], [np.inf]]),
+            nothing,
+            values[:1],
+            np.zeros(variables, dtype=np.intp),
+            np.zeros(variables),
+            values[:variables],
+        )
+    quantities = np.append(tableau.basis, tableau.dependent)
+    rows, columns = np.nonzero(tableau.body)
+    entries = np.append(np.ones(dimension), tableau.body[rows, columns])
+    rows = np.append(np.arange(dimension), dimension + rows)
+    columns = np.append(np.arange(dimension), columns)
+    leading = entries[np.searchsorted(rows, np.arange(len(quantities)))]
+    first, group = _equal_rows(rows, columns, entries / leading[rows])
+    factors = leading / leading[first[group]]
+
+    ends = np.sort([lower[quantities] / factors, upper[quantities] / factors], axis=0)
+    low, high = np.full(len(first), -np.inf), np.full(len(first), np.inf)
+    np.maximum.at(low, group, ends[0])
+    np.minimum.at(high, group, ends[1])
+    row_of, factor_of = np.zeros(len(values), dtype=np.intp), np.zeros(len(values))
+    row_of[quantities], factor_of[quantities] = group, factors
+    return Reduced(
+        Tableau(
+            tableau.body[first[dimension:] - dimension],
+            np.arange(dimension, len(first)),
+            np.arange(dimension),
+        ),
+        low,
+        high,
+        quantities[first],
+        values[quantities[first]],
+        row_of[:variables],
+        factor_of[:variables],
+        values[:variables],
+    )
+
+
+def _equal_rows(rows: Indices, columns: Indices, entries: Floats) -> tuple[Indices, Indices]:
+    """The first row of each group whose entries agree to rounding, and every row's group.
+
+    Rows are compared by two random sums over the logarithms of their entries, so that a small
+    coefficient counts as much as a large one.
+    """
+    weights = np.random.default_rng(0).uniform(1, 2, (2, 3, columns.max() + 1))
+    logs, signs = np.log(abs(entries)), entries < 0
+    keys = np.array(
+        [np.bincount(rows, a[columns] * logs + b[columns] * signs + c[columns]) for a, b, c in weights]
+    )
+    order = np.argsort(keys[0])
+    apart: Mask = (abs(np.diff(keys[:, order])) > 1e-11).any(axis=0)
+    labels = np.empty(len(order), dtype=np.intp)
+    labels[order] = np.cumsum(np.append(0, apart))
+    earliest = np.unique(labels, return_index=True)[1][labels]
+    return np.unique(earliest, return_inverse=True)
+
+
+def _step_inside(reduced: Reduced, direction: Floats) -> Reduced:
+    rates = reduced.tableau.expand(direction)
+    ahead = np.where(rates > 0, reduced.upper, reduced.lower)[rates != 0] / rates[rates != 0]
+    step = ahead.min(initial=np.inf) / 2
+    inside = reduced.moved(rates * (step if np.isfinite(step) else 1))
+    if not ((inside.lower < 0) & (inside.upper > 0)).all():
+        raise IllConditioned("no interior point could be found")
+    return inside
+
+
+def require_bounded(polytope: "Polytope") -> None:
+    """Raise an error that names the variables that can grow without end, if there are any."""
+    reduced = polytope.reduced
+    no_fall, no_rise = np.isfinite(reduced.lower), np.isfinite(reduced.upper)
+    if (no_fall & no_rise)[reduced.tableau.basis].all():
+        return
+    # A whole line lies inside if a direction changes no row that has a limit.
+    tableau = reduced.tableau.copy()
+    limited = no_fall | no_rise
+    tableau.favour(limited.astype(float), 1e100)
+    lines = ~limited[tableau.basis]
+    if lines.any():
+        loose = tableau.expand(lines * np.linspace(1, np.pi, len(lines)))[reduced.rows] != 0
+        loose &= reduced.factors != 0
+    else:
+        lower, upper = polytope.limits
+        system = System.balance(polytope.matrix)
+        ray, held = leave_limits(system, np.isfinite(lower), np.isfinite(upper))
+        if held[np.isfinite(lower) | np.isfinite(upper)].all():
+            return
+        ray = abs(ray[: len(polytope.names)])
+        loose = ray > 1e-9 * ray.max()
+    raise UnboundedRegion(
+        f"The region is unbounded in {listing(np.array(polytope.names)[loose])}, so it has no "
+        "uniform distribution. Add a bound, or give a density that falls off."
+    )

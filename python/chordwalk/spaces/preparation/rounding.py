@@ -1,0 +1,191 @@
+"""The centre and shape of a distribution on a polytope, by expectation propagation.
+
+Each row's limits are replaced by a Gaussian factor, its *site*. A site is refitted until the row's
+mean and variance are what its true limits would give beside all the other sites (Minka 2001).
+The result estimates the distribution's own covariance, which an inscribed ellipsoid only bounds.
+Limits that are never reached get no weight, so redundant rows need not be found first.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from chordwalk.arrays import Floats, Indices
+from chordwalk.resources import one_blas_thread
+from chordwalk.spaces.preparation.reduction import Reduced
+from chordwalk.spaces.preparation.system import IllConditioned
+
+# The basis follows the heaviest rows to within this factor, which bounds the condition number.
+_LOOSE, _TIGHT = 300.0, 1.1
+_MAX_NEWTON_STEPS, _MAX_REFITS = 300, 80
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(24)
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """The log-density gradient . x - x' precision x / 2, in the user's variables."""
+
+    precision: Floats
+    gradient: Floats
+
+
+@dataclass(frozen=True)
+class Rounded:
+    """A reduced polytope with its origin at the mean, and its basis along the nearest facets."""
+
+    reduced: Reduced
+    # Triangular, with axes @ axes.T the covariance of positions.
+    axes: Floats
+    # The standard deviation of each row.
+    spread: Floats
+
+    @property
+    def distances(self) -> Floats:
+        """From the origin to each row's lower and upper limit, in standard deviations."""
+        return np.column_stack([-self.reduced.lower, self.reduced.upper]) / self.spread[:, None]
+
+    @property
+    def far_facets(self) -> Indices:
+        """As many facets as moves can ignore while, even with exponential tails, 1% are undone."""
+        distances = self.distances.ravel()
+        order = np.argsort(-distances, kind="stable")
+        far = order[np.cumsum(np.exp(-1 - distances[order])) < 0.01]
+        return np.sort(far[(distances[far] > 6) & np.isfinite(distances[far])])
+
+
+def fit_gaussian(reduced: Reduced, density: Quadratic | None = None) -> Rounded:
+    """Fit the uniform distribution, or `density`, which must be proper on the polytope."""
+    if reduced.dimension == 0:
+        return Rounded(reduced, np.zeros((0, 0)), np.ones(1))
+    with one_blas_thread():
+        fit = _Fit(reduced, density)
+        fit.centre()
+        return fit.propagate()
+
+
+class _Fit:
+    def __init__(self, reduced: Reduced, density: Quadratic | None) -> None:
+        self.reduced, self.original = reduced, reduced.tableau
+        self.density = density
+        self.density_weights = np.zeros(len(reduced.lower))
+        if density is not None:
+            own = np.diag(density.precision) * reduced.factors**2
+            np.add.at(self.density_weights, reduced.rows, own)
+        self._restart_tableau()
+
+    def _restart_tableau(self) -> None:
+        self.reduced = replace(self.reduced, tableau=self.original.copy())
+        self._adopt_basis()
+
+    def _adopt_basis(self) -> None:
+        body = self.reduced.tableau.body
+        worthwhile = body.size > 20_000 and np.count_nonzero(body) < 0.03 * body.size
+        self.body = sparse.csr_array(body) if worthwhile else body
+        if self.density is not None:
+            self.embedding = self.reduced.embedding
+            self.curvature = self.embedding.T @ self.density.precision @ self.embedding
+
+    def _slope(self) -> Floats:
+        """The gradient of the log-density at the origin."""
+        if self.density is None:
+            return np.zeros(self.reduced.dimension)
+        pull = self.density.gradient - self.density.precision @ self.reduced.offsets
+        return self.embedding.T @ pull
+
+    def _solve(self, weights: Floats, pulls: Floats, margin: float) -> tuple[Floats, Floats]:
+        """The mean and the precision's Cholesky factor for sites exp(pull a - weight a^2 / 2)."""
+        tableau = self.reduced.tableau
+        if tableau.favour(np.sqrt(weights + self.density_weights), margin):
+            self._adopt_basis()
+        scaled = self.body * np.sqrt(weights[tableau.dependent, None])
+        precision = scaled.T @ scaled
+        precision = precision.toarray() if sparse.issparse(precision) else precision
+        precision[np.diag_indices_from(precision)] += weights[tableau.basis]
+        if self.density is not None:
+            precision += self.curvature
+        factor, failed = lapack.dpotrf(precision, lower=True, overwrite_a=True)
+        if failed:
+            raise IllConditioned("the region is too thin along a direction that no facet follows")
+        gradient = pulls[tableau.basis] + self.body.T @ pulls[tableau.dependent] + self._slope()
+        return lapack.dpotrs(factor, gradient, lower=True)[0], factor
+
+    def _barrier(self) -> tuple[Floats, Floats]:
+        """The sites that match the sum of log-slacks to second order at the origin."""
+        below, above = 1 / self.reduced.lower, 1 / self.reduced.upper
+        return below**2 + above**2, -(below + above)
+
+    def centre(self) -> None:
+        """Newton's method for the analytic centre, from which refitting converges reliably."""
+        for _ in range(_MAX_NEWTON_STEPS):
+            step, factor = self._solve(*self._barrier(), _LOOSE)
+            if np.linalg.norm(factor.T @ step) < 0.5:
+                return
+            rates = self.reduced.tableau.expand(step)
+            self.reduced = self.reduced.moved(rates * self._step_length(step, rates))
+        raise IllConditioned("the search for the region's centre did not settle")
+
+    def _step_length(self, step: Floats, rates: Floats) -> float:
+        """The best of a range of lengths. Slacks may have to grow by many orders of magnitude."""
+        usage = np.append(rates / self.reduced.lower, rates / self.reduced.upper)
+        longest = 0.9 / max(usage.max(), 1e-3)
+        lengths = np.append(longest * 0.6 ** np.arange(16), min(1, longest))
+        gains = np.log1p(-np.outer(lengths, usage)).sum(axis=1)
+        if self.density is not None:
+            gains += lengths * (self._slope() @ step - lengths * (step @ self.curvature @ step) / 2)
+        return float(lengths[np.argmax(gains)])
+
+    def propagate(self) -> Rounded:
+        weights, pulls = self._barrier()
+        lower, upper = self.reduced.lower, self.reduced.upper
+        damping, previous = 0.7, np.inf
+        for _ in range(_MAX_REFITS):
+            mean, spread, _ = self._marginals(weights, pulls, _LOOSE)
+            # In units of the row's own spread, take the site out and put the true limits in.
+            curvature = np.maximum(1 - weights * spread**2, 1e-12)
+            slope = (weights * mean - pulls) * spread
+            ends = (lower - mean) / spread, (upper - mean) / spread
+            shift, variance = _truncated_moments(curvature, slope, *ends)
+            error = max(abs(shift).max(), abs(np.log(variance)).max())
+            if error < 0.05:
+                break
+            damping, previous = damping if error < previous else max(0.7 * damping, 0.2), error
+            fitted = np.maximum(1 / variance - curvature, 0) / spread**2
+            weights += damping * (fitted - weights)
+            pulls += damping * ((shift / variance - slope) / spread + fitted * mean - pulls)
+        self._restart_tableau()  # The exchanges on the way here have left their rounding errors.
+        mean, spread, axes = self._marginals(weights, pulls, _TIGHT)
+        inside = mean * min(1, 0.9 * float(self.reduced.reach(mean)))
+        return Rounded(self.reduced.moved(inside), axes, spread)
+
+    def _marginals(self, weights: Floats, pulls: Floats, margin: float) -> tuple[Floats, ...]:
+        """The mean and standard deviation of every row, and the axes."""
+        mean, factor = self._solve(weights, pulls, margin)
+        axes = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T
+        tableau = self.reduced.tableau
+        variances = np.empty(len(weights))
+        for rows, images in (tableau.basis, axes), (tableau.dependent, self.body @ axes):
+            variances[rows] = np.einsum("ij,ij->i", images, images)
+        return tableau.expand(mean), np.sqrt(variances), axes
+
+
+def _truncated_moments(
+    curvature: Floats, slope: Floats, lower: Floats, upper: Floats
+) -> tuple[Floats, Floats]:
+    """The mean and variance of exp(slope u - curvature u^2 / 2) between limits, by quadrature.
+
+    Closed forms cancel when the curvature is tiny, which is the usual case for a near facet.
+    """
+    nearest = np.clip(0, lower, upper)  # A window around it keeps an early refit from overshooting.
+    lower, upper = np.maximum(lower, nearest - 20), np.minimum(upper, nearest + 20)
+    mode = np.clip(slope / curvature, lower, upper)
+    slope = slope - curvature * mode
+    drop = 16  # Integrate where the log-density is within this much of its peak.
+    reach = 2 * drop / (abs(slope) + np.sqrt(slope**2 + 2 * drop * curvature))
+    first, last = np.maximum(lower - mode, -reach), np.minimum(upper - mode, reach)
+    nodes = (first + last)[:, None] / 2 + np.outer((last - first) / 2, _NODES)
+    mass = np.exp(nodes * (slope[:, None] - curvature[:, None] / 2 * nodes)) * _NODE_WEIGHTS
+    mass /= mass.sum(axis=1, keepdims=True)
+    mean = (mass * nodes).sum(axis=1)
+    return mode + mean, (mass * (nodes - mean[:, None]) ** 2).sum(axis=1)
