@@ -228,6 +228,11 @@ class Polytope:
         _ = self.rounded
         return self
 
+    def __and__(self, other: Any) -> Any:
+        from chordwalk.spaces.regions import intersect
+
+        return intersect(self, other)
+
     def __repr__(self) -> str:
         return f"Polytope({len(self.names):,} variables, {len(self.row_names):,} rows)"
 
