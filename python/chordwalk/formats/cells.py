@@ -1,0 +1,108 @@
+"""What the cells of a table hold: numbers in any usual spelling, gaps, or labels."""
+
+import functools
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chordwalk.arrays import Indices
+from chordwalk.errors import InvalidFile
+from chordwalk.formats.formulas import unescape
+
+# Gaps in a column of numbers. In a column of labels they are labels, the empty one aside.
+GAPS = ("", "-", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A")
+_GAP = re.compile("|".join(map(re.escape, GAPS)) + r"|<na>|[+-]nan|#[a-z/0]+[!?]", re.IGNORECASE)
+
+# Labels such as 1, 2 and "3+" are a few values that repeat. More than this is a column of numbers.
+_MOST_NUMERIC_LABELS = 20
+
+
+def _spelling(mark: str, other: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{other} '\u2019]\d{{3}})+"
+    digits = rf"(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+"
+    return re.compile(rf"[+-]?(?:(?:{digits})(?:e[+-]?\d+)?|inf|infinity)", re.ASCII | re.I)
+
+
+_SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_DIGITS_ONLY = {
+    ".": str.maketrans("", "", ", '\u2019"),
+    ",": str.maketrans(",", ".", ". '\u2019"),
+}
+
+
+@functools.lru_cache(maxsize=2**16)
+def readings(cell: Any) -> dict[str, float]:
+    """The cell's number under each decimal mark that it allows: none for text, NaN for a gap."""
+    if isinstance(cell, float):
+        return dict.fromkeys(_SPELLINGS, cell)
+    text = unicodedata.normalize("NFKC", cell).strip().replace("\u2212", "-")
+    found = {
+        mark: float(text.translate(_DIGITS_ONLY[mark]))
+        for mark, spelling in _SPELLINGS.items()
+        if spelling.fullmatch(text)
+    }
+    return found or (dict.fromkeys(_SPELLINGS, math.nan) if _GAP.fullmatch(text) else {})
+
+
+def is_number(cell: Any) -> bool:
+    return any(not math.isnan(value) for value in readings(cell).values())
+
+
+def is_filled(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def label(cell: Any) -> str:
+    """The cell as a name or a state."""
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return unicodedata.normalize("NFC", unescape(cell.replace("\0", "").strip()))
+
+
+def decimal_mark(cells: Iterable[Any]) -> str | None:
+    """The mark used by most of the cells that allow only one."""
+    votes = Counter(next(iter(found)) for found in map(readings, cells) if len(found) == 1)
+    return max(votes, key=votes.__getitem__, default=None)
+
+
+def typed_column(cells: Sequence[Any], rows: Indices, mark: str | None, where: str) -> NDArray[Any]:
+    """Floats, with NaN for a gap, or labels, with None. `mark` is the table's decimal mark."""
+    counts = Counter(cells)
+    read = {cell: readings(cell) for cell in counts}
+    texts = [cell for cell, found in read.items() if not found]
+
+    def refuse(cell: Any, problem: str) -> InvalidFile:
+        return InvalidFile(f"{where}, row {rows[cells.index(cell)]}: {cell!r} {problem}")
+
+    if texts:
+        numbers = [cell for cell in counts if is_number(cell)]
+        mostly_numbers = sum(counts[cell] for cell in numbers) > sum(counts[cell] for cell in texts)
+        stray = all(counts[cell] == 1 for cell in texts) and mostly_numbers
+        if stray or len(numbers) > _MOST_NUMERIC_LABELS:
+            raise refuse(
+                texts[0],
+                "is not a number, as others in its column are. "
+                "Write a plain number, or leave the cell empty if there is none.",
+            )
+        labels = {cell: label(cell) or None for cell in counts}
+        return np.array([labels[cell] for cell in cells], dtype=object)
+
+    mark = decimal_mark(counts) or mark
+    values = {}
+    for cell, found in read.items():
+        if mark is None and abs(found[","] - found["."]) > 0:
+            raise refuse(
+                cell,
+                f"could be {min(found.values()):g} or {max(found.values()):g}. "
+                "Save the numbers with decimal points and no thousands separators.",
+            )
+        if (mark or ".") not in found:
+            raise refuse(cell, f"has not the decimal mark {mark!r} of its column. Use one mark.")
+        values[cell] = found[mark or "."]
+    return np.array([values[cell] for cell in cells], dtype=np.float64)

@@ -1,0 +1,136 @@
+"""Tables in text: CSV with any usual separator, or columns set apart by spaces."""
+
+import csv
+import itertools
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from chordwalk.arrays import Indices
+from chordwalk.errors import InvalidFile
+from chordwalk.formats.cells import GAPS, label, readings
+from chordwalk.formats.layout import HEAD_ROWS, find_layout
+from chordwalk.formats.sheet import Column, Sheet, no_data
+
+# In order of preference: commas also occur inside numbers, and spaces anywhere.
+_SEPARATORS = "\t;|, "
+# Comments, and rows of bare separators. They are emptied, not removed, to keep the line numbers.
+_NO_DATA = re.compile(rb'\n(?:#(?:[ #][^\n]*)?|(?:[ \t,;|]|"")++|```\w*)(?=\n)')
+_LINE = re.compile(rb"[^\n]*\n")
+_QUOTED = re.compile(r'"[^"]*"')
+
+
+def parse_delimited(text: str, source: str) -> Sheet:
+    """The table in a text whose lines end in line feeds."""
+    # With a line feed in front, every line follows one, and line n has index n.
+    data = _NO_DATA.sub(b"\n", f"\n{text}\n".encode())
+    try:
+        separator = _sniff(data)
+        if separator == " ":
+            data = re.sub(rb"  +", b" ", data.replace(b"\t", b" "))
+            data = data.replace(b"\n ", b"\n").replace(b" \n", b"\n")
+        head, starts = _head(data, separator)
+    except csv.Error as error:
+        raise InvalidFile(f"{source} is not a table: {error}. Look for a stray quote.") from None
+    layout = find_layout(head)
+    if layout is None or layout.first >= len(head):
+        raise no_data(source)
+    line = starts[layout.first]
+    start = next(itertools.islice(_LINE.finditer(data), line, None)).start()
+    header = layout.header or _commented_header(text, line, separator, layout.width)
+
+    # Where semicolons separate, a point may group thousands, so it is not taken on trust.
+    mark = layout.mark or ("," if separator == ";" else ".")
+    table = _parse(data, start, line, separator, mark, layout.width, source)
+    rows = _line_numbers(data, start, line, table.num_rows)
+    return Sheet.tidied(source, header, list(map(_column, table.columns)), rows, layout.mark)
+
+
+def _sniff(data: bytes) -> str:
+    """The separator of the rows at the end of the head, which lie below any title."""
+    lines = itertools.islice(re.finditer(rb"[^\n]+", data), HEAD_ROWS)
+    # What is quoted holds no separators, and would mislead the sniffer.
+    bare = _QUOTED.sub("q", b"\n".join(line[0] for line in lines).decode()).split("\n")
+    numbered = [line for line in bare if re.search(r"\d", line)] or bare
+    sample = [re.sub(" +", " ", line.strip(" ")) for line in numbered[len(numbered) // 2 :]]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    try:
+        return sniffer.sniff(re.sub("['\"]", "", "\n".join(sample[-30:])), _SEPARATORS).delimiter
+    except csv.Error:  # One column, or ragged rows, which the parser will name.
+        return next((mark for mark in _SEPARATORS[:-1] if mark in sample[0]), ",")
+
+
+def _head(data: bytes, separator: str) -> tuple[list[list[str]], list[int]]:
+    """The first rows, and the line on which each starts."""
+    lines = (line[0].decode() for line in _LINE.finditer(data))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    head, starts, filled = [], [0], 0
+    for row in reader:
+        head.append(row)
+        starts.append(reader.line_num)
+        if (filled := filled + bool(row)) == HEAD_ROWS:
+            break
+    return head, starts
+
+
+def _commented_header(text: str, line: int, separator: str, width: int) -> list[str] | None:
+    """The names in a comment just above the data, where numpy.savetxt puts them."""
+    above = text.split("\n", line - 1)[line - 2].lstrip("# ") if line > 1 else ""
+    names = above.split(separator) if separator in above.strip(" ") else above.split()
+    names = [label(name) for name in names if name]
+    return names if len(names) == width and not all(map(readings, names)) else None
+
+
+def _parse(
+    data: bytes, start: int, line: int, separator: str, mark: str, width: int, source: str
+) -> Any:
+    ragged = []
+
+    def note_ragged(row: Any) -> str:
+        ragged.append(row)
+        return "error"
+
+    try:
+        return pyarrow.csv.read_csv(
+            pa.py_buffer(data)[start:],
+            # Each block makes a piece of every column, so a wide table needs large blocks.
+            pyarrow.csv.ReadOptions(
+                column_names=list(map(str, range(width))),
+                block_size=min(max(2**22, 2**13 * width), 2**30),
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=data.find(b'"', start) >= 0,
+                invalid_row_handler=note_ragged,
+            ),
+            pyarrow.csv.ConvertOptions(
+                null_values=GAPS, true_values=[], false_values=[], decimal_point=mark
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        if not ragged:
+            raise InvalidFile(f"{source} is not a table: {error}.") from None
+        found = data.find(f"\n{ragged[0].text}\n".encode(), start - 1)
+        number = line + data.count(b"\n", start, max(found + 1, start))
+        raise InvalidFile(
+            f"{source}, row {number}: there are {ragged[0].actual_columns} fields, and other rows "
+            f"have {width}. Repair or remove the row; the file may have been cut short."
+        ) from None
+
+
+def _column(column: Any) -> Column:
+    if column.type in (pa.float64(), pa.int64(), pa.null()):
+        return column.cast(pa.float64(), safe=False).to_numpy()
+    return column.cast(pa.string()).fill_null("").to_numpy().tolist()
+
+
+def _line_numbers(data: bytes, start: int, line: int, rows: int) -> Indices:
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8, offset=start - 1) == ord("\n"))
+    filled = np.flatnonzero(np.diff(ends) > 1)
+    # A cell with a line break in it makes more lines than rows. A spreadsheet counts rows.
+    return line + (filled if len(filled) == rows else np.arange(rows))

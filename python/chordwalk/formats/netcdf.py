@@ -1,0 +1,58 @@
+"""ArviZ's NetCDF files: a group `posterior` whose variables lie along `chain` and `draw`."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chordwalk.arrays import Floats
+from chordwalk.errors import InvalidFile, import_extra
+
+# Each NetCDF variable takes milliseconds to write and again to read, whatever its length.
+_MOST_SEPARATE = 100
+# NetCDF's rule for names, within ASCII.
+_LEGAL_NAME = re.compile(r"\w[ -.0-~]{0,200}(?<! )", re.ASCII)
+
+
+def import_xarray() -> ModuleType:
+    for module in ("h5py", "h5netcdf"):
+        import_extra(module, "arviz")
+    return import_extra("xarray", "arviz")
+
+
+def write_posterior(
+    path: Path, draws: Floats, names: Sequence[str], categories: Mapping[str, Sequence[Any]]
+) -> None:
+    """A NetCDF variable for each name if they are few and legal, or else one array `x` of all."""
+    axes = ("chain", "draw")
+    coordinates = {axis: np.arange(size) for axis, size in zip(axes, draws.shape, strict=False)}
+    variables: dict[str, Any]
+    if len(names) <= _MOST_SEPARATE and all(_is_legal(name, axes) for name in names):
+        variables = {name: (axes, draws[..., place]) for place, name in enumerate(names)}
+    else:
+        variables = {"x": ((*axes, "variable"), draws)}
+        coordinates["variable"] = np.array(names)
+    states = {name: list(map(str, states)) for name, states in categories.items()}
+    notes = {"inference_library": "chordwalk", "states": json.dumps(states)}
+    posterior = import_xarray().Dataset(variables, coordinates, notes)
+    posterior.to_netcdf(path, group="posterior", engine="h5netcdf")
+
+
+def write_columns(path: Path, names: Sequence[str], columns: Sequence[NDArray[Any]]) -> None:
+    """A NetCDF variable for each column, along the dimension `row`."""
+    if illegal := [name for name in names if not _is_legal(name, ())]:
+        raise InvalidFile(f"NetCDF does not allow the name {illegal[0]!r}. Write CSV or Parquet.")
+    variables = {
+        name: ("row", column.astype(str) if column.dtype == object else column)
+        for name, column in zip(names, columns, strict=True)
+    }
+    import_xarray().Dataset(variables).to_netcdf(path, engine="h5netcdf")
+
+
+def _is_legal(name: str, taken: Sequence[str]) -> bool:
+    return name not in taken and bool(_LEGAL_NAME.fullmatch(name))

@@ -1,0 +1,51 @@
+"""A user's file as bytes or as text, gzipped or not."""
+
+import gzip
+import math
+import zlib
+from pathlib import Path
+
+from chordwalk.errors import InvalidFile
+from chordwalk.files import PathLike, as_path
+from chordwalk.resources import require_memory
+
+# Among all code pages the library guesses badly, as a table has only a few letters to go by.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_PIECE = 2**26
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def extension(path: Path) -> str:
+    """The extension in lower case, looking past `.gz`."""
+    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+
+
+def read_bytes(path: PathLike) -> bytes:
+    """What the file holds, unpacked."""
+    source = as_path(path)
+    pieces: list[bytes] = []
+    try:
+        with gzip.open(source) if is_gzipped(source) else source.open("rb") as file:
+            while piece := file.read(_PIECE):
+                pieces.append(piece)
+                require_memory(3 * sum(map(len, pieces)), f"Reading {path}", "Use a smaller file.")
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InvalidFile(f"Cannot read {path}: {cause}.") from error
+    return b"".join(pieces)
+
+
+def read_text(path: PathLike) -> str:
+    """The file's text, from UTF-8, UTF-16 or Windows-1252, with every line end as a line feed."""
+    from charset_normalizer import from_bytes
+
+    readings = from_bytes(
+        read_bytes(path), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not readings:
+        raise InvalidFile(f"Cannot read {path} as text. Save it with the encoding UTF-8.")
+    text = str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

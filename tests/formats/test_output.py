@@ -1,0 +1,102 @@
+import csv
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+import chordwalk as cw
+from chordwalk.formats.formulas import escape, unescape
+from chordwalk.formats.output import check_output, write_draws, write_table
+from chordwalk.formats.tables import read_table
+from toy import Toy, toy_kind  # noqa: F401
+
+SEEDED = settings(derandomize=True, deadline=None, max_examples=40, database=None)
+ODD = ["=1+1", "+x", "-y", "@z", "'=q", 'say "hi"', "a,b", "a;=2", "# one", "<script>", "θ₁", "NA"]
+
+
+@pytest.mark.parametrize("name", ["d.csv", "d.CSV", "d.csv.gz", "d.parquet"])
+def test_draws_are_what_pandas_reads(tmp_path, name):
+    run = cw.sample(Toy(3, rare=0.3), draws=50, chains=3, seed=1)
+    write_draws(run, tmp_path / name)
+    if name.endswith("parquet"):
+        found = pd.read_parquet(tmp_path / name)
+    else:
+        found = pd.read_csv(tmp_path / name, float_precision="round_trip")
+    assert found.to_dict("list") == run.to_frame().reset_index().to_dict("list")
+
+
+@SEEDED
+@given(arrays(float, st.tuples(st.integers(1, 5), st.integers(1, 4))))
+def test_floats_read_back_exactly(tmp_path_factory, values):
+    path = tmp_path_factory.getbasetemp() / "floats.csv"
+    write_table(pd.DataFrame(values).add_prefix("x").rename_axis("run"), path)
+    np.testing.assert_array_equal(read_table(path).to_numpy()[:, 1:], values)
+
+
+def test_rows_cross_the_writers_chunks(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(700, 400))).add_prefix("v")
+    write_table(frame, tmp_path / "wide.csv")
+    np.testing.assert_array_equal(read_table(tmp_path / "wide.csv"), frame)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_odd_text_reads_back_unchanged(tmp_path, name):
+    frame = pd.DataFrame({"state": [*ODD, None], **{odd: np.arange(13.0) for odd in ODD}})
+    write_table(frame, tmp_path / name)
+    found = read_table(tmp_path / name)
+    assert list(found) == list(frame)
+    assert found["state"].fillna("gap").tolist() == [*ODD, "gap"]
+
+
+@pytest.mark.parametrize("separator", ",;")
+def test_no_cell_starts_a_formula(tmp_path, separator):
+    write_table(pd.DataFrame(dict.fromkeys(ODD, ODD)), tmp_path / "t.csv")
+    with open(tmp_path / "t.csv", encoding="utf-8") as file:
+        cells = [cell for row in csv.reader(file, delimiter=separator) for cell in row]
+    assert cells
+    assert not [cell for cell in cells if cell.startswith(tuple("=+-@"))]
+
+
+@SEEDED
+@given(st.text("'=+-@;\t \"a1"))
+def test_the_escape_is_reversible(text):
+    assert unescape(escape(text)) == text
+
+
+@pytest.mark.parametrize(
+    "name, cause",
+    [("d.xlsx", "extension"), ("d", "extension"), ("d.nc.gz", "extension"), ("no/d.csv", "folder")],
+)
+def test_bad_paths_are_refused(tmp_path, name, cause):
+    with pytest.raises(cw.InvalidFile, match=cause):
+        check_output(tmp_path / name)
+
+
+def test_a_missing_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "h5netcdf", None)
+    with pytest.raises(cw.MissingExtra, match=r"chordwalk\[arviz\]"):
+        check_output(tmp_path / "d.nc")
+
+
+def test_a_failure_leaves_the_old_file(tmp_path):
+    class Broken:
+        def __str__(self):
+            raise OSError("disk full")
+
+    (tmp_path / "t.csv").write_text("old")
+    with pytest.raises(cw.InvalidFile, match="disk full"):
+        write_table(pd.DataFrame({"a": [Broken()]}), tmp_path / "t.csv")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_table_as_netcdf(tmp_path):
+    xarray = pytest.importorskip("xarray")
+    frame = pd.DataFrame({"a": [0.1, 0.2], "b": ["=1+1", "y"]})
+    write_table(frame, tmp_path / "t.nc")
+    assert xarray.load_dataset(tmp_path / "t.nc").to_pandas().to_dict() == frame.to_dict()
+    with pytest.raises(cw.InvalidFile, match="'a/b'"):
+        write_table(frame.rename(columns={"a": "a/b"}), tmp_path / "t.nc")
