@@ -1,0 +1,16 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from chordwalk.arrays import Floats, Indices
+
+FEWEST_DRAWS: int
+SUMMARY: np.dtype[np.void]
+
+def summarize(
+    draws: Floats,
+    variables: Indices,
+    states: Indices,
+    false_alarm: float,
+    quantile_errors: bool,
+    threads: int,
+) -> NDArray[np.void]: ...

@@ -1,0 +1,150 @@
+#include "diagnostics/mixing.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numbers>
+
+#include "chordwalk/detail/elementary.hpp"
+#include "chordwalk/diagnostics/quantiles.hpp"
+#include "kernels/series.hpp"
+
+namespace chordwalk::detail {
+namespace {
+
+using kernels::kSeriesBlock;
+
+// Past this lag, one Fourier transform costs less than the direct sums still likely to come.
+constexpr std::size_t kDirectLags = 160;
+
+double real(std::size_t count) { return static_cast<double>(count); }
+
+}  // namespace
+
+Mixing::Mixing(std::size_t rows, std::size_t length)
+    : length_(length),
+      stride_((length / kSeriesBlock + 3) * kSeriesBlock),
+      centred_(rows * stride_),
+      means_(rows) {}
+
+void Mixing::load(std::span<const double> series) {
+  const std::size_t rows = means_.size();
+  double shift = 0;
+  for (std::size_t row = 0; row < rows; ++row) {
+    means_[row] = kernels::centre(&series[row * length_], length_, &centred_[row * stride_]);
+    shift += (means_[row] - means_[0]) / real(rows);
+  }
+  between_ = 0;
+  for (const double mean : means_) {
+    const double deviation = (mean - means_[0]) - shift;
+    between_ += deviation * deviation / real(rows - 1);
+  }
+  products_.clear();
+  within_ = autocovariance(0) * real(length_) / real(length_ - 1);
+}
+
+double Mixing::autocovariance(std::size_t lag) {
+  while (lag >= products_.size()) {
+    const std::size_t known = products_.size();
+    if (known >= kDirectLags && length_ > 3 * kDirectLags) {
+      transform_all_lags();
+    } else {
+      products_.resize(known + kSeriesBlock);
+      kernels::lagged_products(centred_.data(), means_.size(), length_, stride_, known,
+                               &products_[known]);
+    }
+  }
+  return products_[lag] / real(means_.size() * length_);
+}
+
+void Mixing::transform_all_lags() {
+  const std::size_t size = std::bit_ceil(2 * length_);
+  if (cosines_.empty()) {
+    for (auto* array : {&cosines_, &sines_, &real_, &imaginary_, &power_}) array->resize(size);
+    for (std::size_t k = 0; k < size / 2; ++k) {
+      const double angle = -2 * std::numbers::pi * real(k) / real(size);
+      cosines_[size / 2 + k] = std::cos(angle);
+      sines_[size / 2 + k] = std::sin(angle);
+    }
+    for (std::size_t k = size / 2 - 1; k > 0; --k) {
+      cosines_[k] = cosines_[2 * k];
+      sines_[k] = sines_[2 * k];
+    }
+  }
+  const auto transform = [&] {
+    kernels::fourier(real_.data(), imaginary_.data(), size, cosines_.data(), sines_.data());
+  };
+  // Two rows ride as one complex series: the real part of its autocovariance is the sum of theirs.
+  std::ranges::fill(power_, 0);
+  for (std::size_t row = 0; row < means_.size(); row += 2) {
+    std::fill(std::copy_n(&centred_[row * stride_], length_, real_.begin()), real_.end(), 0);
+    std::fill(std::copy_n(&centred_[(row + 1) * stride_], length_, imaginary_.begin()),
+              imaginary_.end(), 0);
+    transform();
+    for (std::size_t k = 0; k < size; ++k) {
+      power_[k] += real_[k] * real_[k] + imaginary_[k] * imaginary_[k];
+    }
+  }
+  const auto unscramble = [size](const std::vector<double>& from, std::vector<double>& to) {
+    std::size_t reversed = 0;
+    for (std::size_t k = 0; k < to.size(); ++k) {
+      to[k] = from[reversed];
+      reversed ^= size - (size >> (std::countr_one(k) + 1));
+    }
+  };
+  // The power is real, so its forward and inverse transforms have the same real part.
+  unscramble(power_, real_);
+  std::ranges::fill(imaginary_, 0);
+  transform();
+  products_.resize(length_);
+  unscramble(real_, products_);
+  for (double& product : products_) product /= real(size);
+}
+
+double Mixing::rhat() const {
+  return std::sqrt(real(length_ - 1) / real(length_) + (between_ > 0 ? between_ / within_ : 0));
+}
+
+/// Geyer's initial monotone sequence, over correlations (autocovariance + offset) / variance.
+Mixing::Sum Mixing::sum_correlations(double offset, double variance) {
+  const auto correlation = [&](std::size_t lag) {
+    return (autocovariance(lag) + offset) / variance;
+  };
+  double even = 1;
+  double pair = even + correlation(1);
+  double smallest = pair;
+  double sum = 0;
+  std::size_t lag = 0;
+  while (lag + 4 < length_ && pair > 0) {
+    smallest = std::min(smallest, pair);
+    sum += smallest;
+    lag += 2;
+    even = correlation(lag);
+    pair = even + correlation(lag + 1);
+  }
+  return {2 * sum - 1 + (even > 0 || pair >= 0 ? even : 0), lag};
+}
+
+double Mixing::ess() {
+  const double size = real(means_.size() * length_);
+  const double variance = autocovariance(0) + between_;
+  if (variance == 0) return size;
+  const double time = sum_correlations(variance - within_, variance).time;
+  return size / std::max(time, std::numbers::ln10 / detail::log(size));
+}
+
+Mixing::Null Mixing::null(double chance) {
+  const double rows = real(means_.size());
+  const double length = real(length_);
+  const Sum sum = within_ > 0 ? sum_correlations(0, autocovariance(0)) : Sum{1, 0};
+  // Centring a row takes time / length from each correlation in the window. A time below 1 is
+  // estimated too roughly to be held against the chains.
+  const double window = real(2 * sum.lags + 1);
+  const double time = std::max(1.0, sum.time / (1 - std::min(0.5, window / length)));
+  // The variance between rows has rows - 1 degrees of freedom; a spectral estimate has as many as
+  // there are windows.
+  const double ratio = fisher_critical(chance, rows - 1, rows * std::max(1.0, length / window - 1));
+  return {time, std::sqrt((length - 1 + time * ratio) / length)};
+}
+
+}  // namespace chordwalk::detail

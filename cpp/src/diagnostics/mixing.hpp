@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace chordwalk::detail {
+
+/// R-hat and effective sample size of a series that is cut into rows of equal length, one for each
+/// half of each chain. Autocovariances are computed only as far as they are needed.
+class Mixing {
+ public:
+  Mixing(std::size_t rows, std::size_t length);
+
+  void load(std::span<const double> series);
+  [[nodiscard]] std::span<const double> means() const { return means_; }
+  [[nodiscard]] double rhat() const;
+  /// As Vehtari et al. (2021) define it, and Stan and ArviZ compute it.
+  double ess();
+
+  struct Null {
+    double time;  ///< The autocorrelation time within rows.
+    double rhat;  ///< What rows with one distribution and that time exceed with the given chance.
+  };
+  /// ess() falls when rows disagree, so a limit made from it would excuse the very disagreement
+  /// that it tests for. This looks within rows alone.
+  Null null(double chance);
+
+ private:
+  struct Sum {
+    double time;
+    std::size_t lags;
+  };
+  Sum sum_correlations(double offset, double variance);
+  double autocovariance(std::size_t lag);
+  void transform_all_lags();
+
+  std::size_t length_;
+  std::size_t stride_;
+  std::vector<double> centred_;
+  std::vector<double> means_;
+  double between_ = 0;  // The variance of the rows' means.
+  double within_ = 0;   // The mean of their variances.
+  std::vector<double> products_;
+  std::vector<double> cosines_, sines_, real_, imaginary_, power_;
+};
+
+}  // namespace chordwalk::detail

@@ -1,0 +1,174 @@
+#include "diagnostics/ranking.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "chordwalk/diagnostics/quantiles.hpp"
+
+// A radix sort on values rounded to about 30 times as many levels as there are values. That takes
+// two or three passes and leaves few values with equal keys, which are then settled exactly.
+namespace chordwalk::detail {
+namespace {
+
+constexpr unsigned kLargestDigit = 11;
+constexpr std::size_t kShortRun = 32;
+
+std::uint32_t index_of(std::uint64_t item) { return static_cast<std::uint32_t>(item); }
+std::uint64_t key_of(std::uint64_t item) { return item >> 32; }
+
+unsigned key_bits(std::size_t count) {
+  return std::min(31U, static_cast<unsigned>(std::bit_width(count)) + 6);
+}
+
+/// An integer that rises with the value.
+std::uint64_t ordinal(double value) {
+  const auto bits = std::bit_cast<std::uint64_t>(value + 0.0);  // Makes -0 into 0.
+  return bits >> 63 != 0 ? ~bits : bits | std::uint64_t{1} << 63;
+}
+
+template <unsigned kPasses>
+void radix_sort(std::span<std::uint64_t> items, std::uint64_t* spare, unsigned bits,
+                std::uint32_t* counts) {
+  const unsigned width = (bits + kPasses - 1) / kPasses;
+  const std::size_t buckets = std::size_t{1} << width;
+  const auto digit = [=](std::uint64_t item, unsigned pass) {
+    return item >> (32 + pass * width) & (buckets - 1);
+  };
+  std::fill_n(counts, kPasses * buckets, 0);
+  for (const std::uint64_t item : items) {
+    for (unsigned pass = 0; pass < kPasses; ++pass) ++counts[pass * buckets + digit(item, pass)];
+  }
+  std::uint64_t* from = items.data();
+  std::uint64_t* to = spare;
+  for (unsigned pass = 0; pass < kPasses; ++pass) {
+    std::uint32_t* next = counts + pass * buckets;
+    std::uint32_t start = 0;
+    for (std::size_t bucket = 0; bucket < buckets; ++bucket) {
+      const std::uint32_t count = next[bucket];
+      next[bucket] = start;
+      start += count;
+    }
+    for (const std::uint64_t item : std::span(from, items.size())) {
+      to[next[digit(item, pass)]++] = item;
+    }
+    std::swap(from, to);
+  }
+  if (from == spare) std::copy_n(spare, items.size(), items.begin());
+}
+
+/// Gives out the scores. `value` and `index` tell what stands in each place of a rising order.
+template <class Value, class Index>
+void assign_scores(Value value, Index index, const NormalScores& scores, std::span<double> out) {
+  for (std::size_t first = 0; first < out.size();) {
+    const double shared = value(first);
+    std::size_t end = first + 1;
+    while (end < out.size() && value(end) == shared) ++end;
+    const double score = scores.tied(first, end - 1);
+    do {
+      out[index(first)] = score;
+    } while (++first < end);
+  }
+}
+
+}  // namespace
+
+NormalScores::NormalScores(std::size_t count) : lower_(count) {
+  for (std::size_t sum = 0; sum < count; ++sum) {
+    const double rank = 1 + static_cast<double>(sum) / 2;
+    lower_[sum] = normal_quantile((rank - 0.375) / (static_cast<double>(count) + 0.25));
+  }
+}
+
+Ranking::Ranking(std::size_t count) : items_(count), spare_(count), counts_(3 << kLargestDigit) {}
+
+void Ranking::sort_keys(std::span<std::uint64_t> items, unsigned bits) {
+  if (bits <= 2 * kLargestDigit) {
+    radix_sort<2>(items, spare_.data(), bits, counts_.data());
+  } else {
+    radix_sort<3>(items, spare_.data(), bits, counts_.data());
+  }
+}
+
+void Ranking::sort(std::span<const double> values, double minimum, double maximum,
+                   std::span<double> sorted) {
+  // Two passes on coarser keys beat three for as long as most keys still differ.
+  unsigned bits = key_bits(values.size());
+  if (bits <= 2 * kLargestDigit + 1) bits = std::min(bits, 2 * kLargestDigit);
+  const double scale = static_cast<double>((1U << bits) - 1) / (maximum - minimum);
+  const bool scalable = std::isnormal(scale);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const auto key = scalable ? static_cast<std::int32_t>((values[i] - minimum) * scale) : 0;
+    items_[i] = std::uint64_t{static_cast<std::uint32_t>(key)} << 32 | i;
+  }
+  sort_keys(items_, bits);
+  settle(values.data(), items_, sorted.data());
+}
+
+/// Takes items that are in the order of their keys to the order of their values.
+void Ranking::settle(const double* values, std::span<std::uint64_t> items, double* sorted) {
+  const std::size_t count = items.size();
+  for (std::size_t i = 0; i < count; ++i) sorted[i] = values[index_of(items[i])];
+  for (std::size_t i = 1; i < count; ++i) {
+    const double value = sorted[i];
+    if (value >= sorted[i - 1]) continue;
+    const std::uint64_t item = items[i];
+    if (i >= kShortRun && key_of(items[i - kShortRun]) == key_of(item)) {
+      std::size_t first = i - kShortRun;
+      while (first > 0 && key_of(items[first - 1]) == key_of(item)) --first;
+      while (i + 1 < count && key_of(items[i + 1]) == key_of(item)) ++i;
+      const auto run = items.subspan(first, i + 1 - first);
+      refine(values, run, sorted + first);
+      for (std::uint64_t& member : run) member = key_of(item) << 32 | index_of(member);
+      continue;
+    }
+    std::size_t place = i;
+    for (; place > 0 && sorted[place - 1] > value; --place) {
+      sorted[place] = sorted[place - 1];
+      items[place] = items[place - 1];
+    }
+    sorted[place] = value;
+    items[place] = item;
+  }
+}
+
+/// Sorts a long run of equal keys, as heavy tails leave. Keys made from the values' bits spread any
+/// distribution, and each round uses up at least 12 of the 64.
+void Ranking::refine(const double* values, std::span<std::uint64_t> items, double* sorted) {
+  const auto [minimum, maximum] = std::ranges::minmax(std::span(sorted, items.size()));
+  const std::uint64_t lowest = ordinal(minimum);
+  const unsigned bits = key_bits(items.size());
+  const auto spanned = static_cast<unsigned>(std::bit_width(ordinal(maximum) - lowest));
+  const unsigned shift = spanned - std::min(spanned, bits);
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    items[i] = (ordinal(sorted[i]) - lowest) >> shift << 32 | index_of(items[i]);
+  }
+  sort_keys(items, bits);
+  settle(values, items, sorted);
+}
+
+void Ranking::score(std::span<const double> sorted, const NormalScores& scores,
+                    std::span<double> out) const {
+  assign_scores([&](std::size_t place) { return sorted[place]; },
+                [&](std::size_t place) { return index_of(items_[place]); }, scores, out);
+}
+
+void Ranking::score_folded(std::span<const double> sorted, const NormalScores& scores,
+                           std::span<double> out) {
+  const std::size_t count = sorted.size();
+  const double median = sorted[(count - 1) / 2] / 2 + sorted[count / 2] / 2;
+  // The farthest value left is always at one of the two ends. Which one is a coin toss, so the
+  // loop has no branch, and it compares bits because integers compare sooner.
+  for (std::size_t i = 0; i < count; ++i) out[i] = std::abs(sorted[i] - median);
+  std::size_t low = 0;
+  for (std::size_t place = count; place-- > 0;) {
+    const std::size_t take_low =
+        std::bit_cast<std::uint64_t>(out[low]) > std::bit_cast<std::uint64_t>(out[low + place]);
+    spare_[place] = low + (place & (take_low - 1));
+    low += take_low;
+  }
+  assign_scores([&](std::size_t place) { return std::abs(sorted[spare_[place]] - median); },
+                [&](std::size_t place) { return index_of(items_[spare_[place]]); }, scores, out);
+}
+
+}  // namespace chordwalk::detail
