@@ -25,8 +25,13 @@ DrawsView as_view(Strided& draws) {
   };
   std::size_t size = 1;
   for (py::ssize_t axis = 0; axis < 3; ++axis) size += (extent(draws, axis) - 1) * stride(axis);
-  return {{draws.data(), size}, extent(draws, 0), extent(draws, 1), extent(draws, 2),
-          stride(2),            stride(1),        stride(0)};
+  return {{draws.data(), size},
+          extent(draws, 0),
+          extent(draws, 1),
+          extent(draws, 2),
+          stride(2),
+          stride(1),
+          stride(0)};
 }
 
 py::array_t<RankSummary> summarize_array(Strided draws, const Array<std::size_t>& variables,
@@ -55,7 +60,6 @@ void bind_diagnostics(py::module_& module) {
                        tested_rhat, rhat_limit, folded, odd_chain, still_chains, fewest_moves,
                        quantiles, quantile_mcse);
   module.attr("FEWEST_DRAWS") = kFewestDraws;
-  module.attr("SUMMARY") = py::dtype::of<RankSummary>();
   module.def("summarize", &summarize_array, py::arg("draws"), py::arg("variables"),
              py::arg("states"), py::arg("false_alarm"), py::arg("quantile_errors"),
              py::arg("threads"));

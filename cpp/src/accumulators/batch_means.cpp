@@ -186,7 +186,8 @@ void BatchMeans::close_batch(Track& track, std::size_t size) const {
 }
 
 void BatchMeans::merge(const BatchMeans& other) {
-  require(&other != this, "batch means cannot be merged with themselves: chains must be independent");
+  require(&other != this,
+          "batch means cannot be merged with themselves: chains must be independent");
   require(other.variables_ == variables_, "cannot merge batch means of ", other.variables_,
           " variables into those of ", variables_);
   require(other.options_.batch_size == options_.batch_size,
@@ -290,7 +291,8 @@ void BatchMeans::estimate_growing(std::span<const double> origin, std::span<Esti
       cubes += batch[v] * batch[v] * batch[v];
     }
     double products = 0;
-    for (const std::size_t batch : with_predecessor) products += means[batch][v] * means[batch - 1][v];
+    for (const std::size_t batch : with_predecessor)
+      products += means[batch][v] * means[batch - 1][v];
     const double pairs = real(std::max<std::size_t>(1, with_predecessor.size()));
     const double correlation = std::clamp(products / pairs, 0.0, kLargestCorrelation);
     out[v].correlation = correlation;

@@ -33,9 +33,9 @@ void gather(const DrawsView& draws, std::span<const Quantity> quantities, double
     for (std::size_t draw = 0; draw < draws.draws; ++draw) {
       const double* row = &draws.values[chain * draws.chain_stride + draw * draws.draw_stride];
       const double* later = draw + kAhead < draws.draws ? row + kAhead * draws.draw_stride : row;
-      double* out = columns + (odd != 0 && draw == half
-                                   ? 2 * half * draws.chains + chain
-                                   : 2 * half * chain + draw - (draw > half ? odd : 0));
+      double* out =
+          columns + (odd != 0 && draw == half ? 2 * half * draws.chains + chain
+                                              : 2 * half * chain + draw - (draw > half ? odd : 0));
       for (std::size_t k = 0; k < quantities.size(); k += 4) {
         __builtin_prefetch(later + quantities[k].variable * step);
       }
@@ -132,7 +132,8 @@ class Summarizer {
         ess = mixing_.ess();
       }
       if (tail) out.ess_tail = std::min(out.ess_tail, ess);
-      if (options_.quantile_errors) out.quantile_mcse[i] = quantile_error(sorted_, probability, ess);
+      if (options_.quantile_errors)
+        out.quantile_mcse[i] = quantile_error(sorted_, probability, ess);
     }
     return out;
   }
@@ -165,7 +166,8 @@ class Summarizer {
 
   void judge_spreads(RankSummary& out) {
     const double rhat = mixing_.rhat();
-    const double limit = std::min(mixing_.null(options_.false_alarm / 2).rhat, options_.largest_rhat);
+    const double limit =
+        std::min(mixing_.null(options_.false_alarm / 2).rhat, options_.largest_rhat);
     out.rhat = std::max(out.rhat, rhat);
     if (rhat - limit <= out.tested_rhat - out.rhat_limit) return;
     // Chains in different places also differ in their distances from the median.
@@ -206,7 +208,8 @@ class Summarizer {
 void check(const DrawsView& draws, std::span<const Quantity> quantities,
            const SummaryOptions& options) {
   require(options.threads > 0, "threads must be at least 1");
-  require(options.false_alarm > 0 && options.false_alarm < 1, "false_alarm must lie between 0 and 1");
+  require(options.false_alarm > 0 && options.false_alarm < 1,
+          "false_alarm must lie between 0 and 1");
   require(draws.chains > 0 && draws.draws > 0 && draws.variables > 0, "there are no draws");
   require(real(draws.chains) * real(draws.draws) < 0x1p32,
           "a variable can have at most 4,294,967,295 draws; thin them, or use batch means");

@@ -4,7 +4,6 @@ from numpy.typing import NDArray
 from chordwalk.arrays import Floats, Indices
 
 FEWEST_DRAWS: int
-SUMMARY: np.dtype[np.void]
 
 def summarize(
     draws: Floats,

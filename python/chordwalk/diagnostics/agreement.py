@@ -1,0 +1,281 @@
+"""Whether the chains agree on each variable. This is the stopping check, so it stays lean."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import math
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from chordwalk._core import diagnostics as core
+from chordwalk.arrays import Floats, Indices, Mask
+from chordwalk.diagnostics.drawset import DrawSet, as_drawset, counted
+from chordwalk.diagnostics.quantities import Quantities
+from chordwalk.errors import listing, whole_number
+
+# The chance that well-mixed chains are said to disagree, over all variables together.
+FALSE_ALARM = 0.01
+# With fewer effective draws, R-hat is too noisy to show that the chains agree.
+TRUSTED_ESS = 200
+# A chain that never moves is stuck if each of the others moves this often.
+_MANY_MOVES = 50
+# Ctrl-C is heard between calls of the core, which take about 0.3 s for this many values.
+_VALUES_PER_CALL = 2**24
+_SPELLED_OUT = 3
+
+
+class Status(enum.IntEnum):
+    """What became of one quantity. The failures come first, the gravest at the top."""
+
+    MISSING_VALUES = 0
+    STUCK = 1
+    NO_VARIATION_SEEN = 2
+    CHAINS_DISAGREE = 3
+    TOO_FEW_DRAWS = 4
+    OK = 5
+    NEVER_SEEN = 6  # A state of a category.
+    CONSTANT = 7
+
+    @property
+    def text(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+def rank_summaries(
+    draws: Floats,
+    quantities: Quantities,
+    chosen: Indices,
+    *,
+    false_alarm: float = FALSE_ALARM,
+    quantile_errors: bool = False,
+    threads: int | None = 1,
+) -> NDArray[np.void]:
+    """The core's RankSummary of every quantity. Those not chosen read as constants."""
+    threads = (os.cpu_count() or 1) if threads is None else whole_number("threads", threads)
+    count = draws.shape[0] * draws.shape[1]
+    if count > 2**18:  # Each thread takes the memory of about eight variables.
+        threads = min(threads, max(1, draws.shape[2] // 10))
+    summary = np.repeat(_constant_summary(), len(quantities))
+    step = threads * max(1, _VALUES_PER_CALL // count)
+    for start in range(0, len(chosen), step):
+        some = chosen[start : start + step]
+        summary[some] = core.summarize(
+            draws,
+            quantities.variables[some],
+            quantities.states[some],
+            false_alarm,
+            quantile_errors,
+            min(threads, len(some)),
+        )
+    return summary
+
+
+@functools.cache
+def _constant_summary() -> NDArray[np.void]:
+    return core.summarize(np.zeros((1, 1, 1)), np.array([0]), np.array([-1]), FALSE_ALARM, False, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """The arrays have an entry for each quantity, and NaN for one that does not vary."""
+
+    source: DrawSet
+    quantities: Quantities
+    summary: NDArray[np.void]
+    status: Indices
+    least_ess: float
+
+    @property
+    def ess_bulk(self) -> Floats:
+        return self.summary["ess_bulk"]
+
+    @property
+    def ess_tail(self) -> Floats:
+        return self.summary["ess_tail"]
+
+    @property
+    def rhat(self) -> Floats:
+        return self.summary["rhat"]
+
+    @property
+    def ess(self) -> Floats:
+        """The smaller of bulk and tail ESS."""
+        return np.minimum(self.ess_bulk, self.ess_tail)
+
+    @property
+    def variable_ess(self) -> Floats:
+        """The smallest ESS of each variable. It is infinite where there is nothing to estimate,
+        and zero where there should be and no figure can be given."""
+        ess = self.ess
+        unknown = np.where(self.status < Status.OK, 0, np.inf)
+        smallest = np.full(len(self.source.names), np.inf)
+        np.minimum.at(smallest, self.quantities.variables, np.where(np.isnan(ess), unknown, ess))
+        return smallest
+
+    @property
+    def converged(self) -> bool:
+        return not (self.source.doubts or self._all_constant or self.status.min() < Status.OK)
+
+    @property
+    def _all_constant(self) -> bool:
+        return self.source.fixed is None and bool(self.status.min() > Status.OK)
+
+    @functools.cached_property
+    def worst_first(self) -> Indices:
+        excess = self.summary["tested_rhat"] - self.summary["rhat_limit"]
+        by_rhat = self.status <= Status.CHAINS_DISAGREE
+        return np.lexsort((np.where(by_rhat, -excess, self.ess), self.status))
+
+    def having(self, status: Status) -> Indices:
+        """The quantities with this status, worst first."""
+        return self.worst_first[self.status[self.worst_first] == status]
+
+    def named(self, chosen: Indices) -> str:
+        return listing(self.quantities.select(chosen).labels)
+
+    @property
+    def further_draws(self) -> int | None:
+        """About how many more draws each chain needs. None if more are unlikely to help."""
+        if self.converged:
+            return 0
+        if self.source.doubts or self._all_constant or self.status.min() < Status.CHAINS_DISAGREE:
+            return None
+        chains, draws, _ = self.source.draws.shape
+        if draws < core.FEWEST_DRAWS:
+            return max(core.FEWEST_DRAWS, math.ceil(self.least_ess / chains))
+        # ESS grows in step with the draws. Aim past the mark, since the estimate is rough; and
+        # healthy chains need about 20 effective draws each before R-hat stays below 1.05.
+        growth = 1.25 * max(self.least_ess, 40 * chains) / np.nanmin(self.ess)
+        if self.status.min() == Status.CHAINS_DISAGREE:
+            growth = max(growth, 2)
+        further = math.ceil(draws * (growth - 1))
+        unit = 10 ** max(0, len(str(further)) - 2)
+        return int(math.ceil(further / unit) * unit)
+
+    def chains_at_fault(self, quantity: int) -> list[int]:
+        """The indices of the chains that are stuck, hold missing values, or stand apart."""
+        values = self.quantities.select(np.array([quantity])).values(self.source.draws)[..., 0]
+        at_fault: Mask = np.zeros(len(values), dtype=bool)
+        if self.status[quantity] == Status.MISSING_VALUES:
+            at_fault = ~np.isfinite(values).all(axis=1)
+        elif self.status[quantity] == Status.STUCK:
+            half = values.shape[1] // 2
+            at_fault = (values[:, :half] == values[:, -half:]).all(axis=1)
+            at_fault &= np.ptp(values[:, :half], axis=1) == 0
+        elif self.status[quantity] == Status.CHAINS_DISAGREE:
+            at_fault[self.summary["odd_chain"][quantity]] = True
+        return np.flatnonzero(at_fault).tolist()
+
+    @functools.cached_property
+    def reasons(self) -> tuple[str, ...]:
+        """Why the chains have not converged, in sentences, the gravest first."""
+        reasons = list(self.source.doubts)
+        if self._all_constant:
+            reasons.append("Every variable is constant, so nothing shows that the chains moved.")
+        for status, explain, rest in (
+            (Status.MISSING_VALUES, self._explain_missing, "Values are also missing in"),
+            (Status.STUCK, self._explain_stuck, "Chains are also stuck in"),
+            (Status.CHAINS_DISAGREE, self._explain_disagreement, "The chains also disagree on"),
+        ):
+            found = self.having(status)
+            reasons += map(explain, found[:_SPELLED_OUT].tolist())
+            if len(found) > _SPELLED_OUT:
+                reasons.append(f"{rest} {self.named(found[_SPELLED_OUT:])}.")
+        if len(found := self.having(Status.NO_VARIATION_SEEN)):
+            reasons.append(
+                f"No variation seen in {self.named(found)}, which the space does not fix. "
+                "Its other values may be rare, or out of the chains' reach."
+            )
+        if len(found := self.having(Status.TOO_FEW_DRAWS)):
+            reasons.append(self._explain_shortage(found))
+        return tuple(reasons)
+
+    def _chains(self, quantity: int) -> str:
+        chains = [self.source.chain_name(chain) for chain in self.chains_at_fault(quantity)]
+        return f"chain{'s' if len(chains) > 1 else ''} {listing(chains)}"
+
+    def _explain_missing(self, quantity: int) -> str:
+        label = self.quantities.labels[quantity]
+        return f"{label} has missing (NaN) or infinite values in {self._chains(quantity)}."
+
+    def _explain_stuck(self, quantity: int) -> str:
+        label = self.quantities.labels[quantity]
+        return f"{label} is stuck: it never moves in {self._chains(quantity)}."
+
+    def _explain_disagreement(self, quantity: int) -> str:
+        row = self.summary[quantity]
+        subject = ("the spread of " if row["folded"] else "") + self.quantities.labels[quantity]
+        chains = len(self.source.draws)
+        who = "The chains" if chains > 1 else "The two halves of the chain"
+        apart = f" Farthest from the rest is {self._chains(quantity)}." if chains > 2 else ""
+        return (
+            f"{who} disagree on {subject}: R-hat is {row['tested_rhat']:.4f}, "
+            f"and should be below {row['rhat_limit']:.4f}.{apart}"
+        )
+
+    def _explain_shortage(self, found: Indices) -> str:
+        draws = self.source.draws.shape[1]
+        if draws < core.FEWEST_DRAWS:
+            return (
+                f"Too few draws: each chain has {counted(draws, 'draw')}, and R-hat needs "
+                f"{core.FEWEST_DRAWS}. An array is read as (chains, draws, variables)."
+            )
+        return (
+            f"Too few draws: the ESS is below {self.least_ess:,.0f} for {self.named(found)}. "
+            f"The smallest is {math.floor(self.ess[found[0]]):,}."
+        )
+
+
+def check_agreement(
+    draws: Any,
+    *,
+    ess: float = 0,
+    variables: ArrayLike | None = None,
+    threads: int | None = 1,
+    quantile_errors: bool = False,
+) -> Agreement:
+    """Bulk ESS, tail ESS, R-hat and the test of agreement, for whatever `diagnose` takes.
+
+    `ess` is a target that every variable must reach too. `variables` holds the indices of the only
+    ones to look at; they get the figures and statuses that a full check would give them.
+    """
+    source = as_drawset(draws)
+    quantities = Quantities.of(source.names, source.categories)
+    free = np.ones(len(source.names), dtype=bool) if source.fixed is None else ~source.fixed
+    judged = free[quantities.variables]
+    false_alarm = FALSE_ALARM / max(1, np.count_nonzero(judged))
+    if variables is not None:
+        judged &= np.isin(quantities.variables, variables)
+    summary = rank_summaries(
+        source.draws,
+        quantities,
+        np.flatnonzero(judged),
+        false_alarm=false_alarm,
+        quantile_errors=quantile_errors,
+        threads=threads,
+    )
+
+    least_ess = max(ess, TRUSTED_ESS)
+    enough = np.minimum(summary["ess_bulk"], summary["ess_tail"]) >= least_ess
+    status = np.where(enough, Status.OK.value, Status.TOO_FEW_DRAWS.value)
+    disagree = summary["tested_rhat"] >= summary["rhat_limit"]
+    status[disagree] = Status.CHAINS_DISAGREE
+    if summary["still_chains"].any():
+        # A chain may well miss a rare event, so standing still is no fault by itself.
+        moves = summary["fewest_moves"]
+        lively = moves >= min(_MANY_MOVES, source.draws.shape[1] // 2)
+        status[(summary["still_chains"] > 0) & (lively | ((moves == 0) & disagree))] = Status.STUCK
+    if not summary["varies"].all():
+        constant = ~summary["varies"]
+        status[constant] = Status.CONSTANT
+        if source.fixed is not None:
+            status[constant & judged] = Status.NO_VARIATION_SEEN
+        absent = (quantities.states >= 0) & (summary["quantiles"][:, 0] == 0)
+        status[constant & judged & absent] = Status.NEVER_SEEN
+        status[~summary["finite"]] = Status.MISSING_VALUES
+    return Agreement(source, quantities, summary, status, least_ess)

@@ -1,0 +1,293 @@
+"""Means with their Monte Carlo errors, by batch means."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from chordwalk._core import accumulators as core
+from chordwalk.arrays import Floats, Indices, as_floats
+from chordwalk.diagnostics.drawset import (
+    DrawSet,
+    as_drawset,
+    counted,
+    default_names,
+    describe_shape,
+    shaped_like,
+)
+from chordwalk.diagnostics.quantities import Quantities
+from chordwalk.display import Result, Table, View
+from chordwalk.errors import InvalidInput, listing, unknown, whole_number
+from chordwalk.resources import require_memory
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+HalfWidths = ArrayLike | Mapping[str, float]
+
+_SHORTFALLS = {
+    core.Shortfall.not_finite.value: "not finite",
+    core.Shortfall.too_few_draws.value: "too few draws",
+    core.Shortfall.no_variation.value: "no variation seen",
+    core.Shortfall.too_wide.value: "interval too wide",
+    core.Shortfall.low_ess.value: "too few effective draws",
+    core.Shortfall.correlated_batches.value: "batches still correlated",
+    core.Shortfall.skewed_batches.value: "batches still skewed",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MeanEstimate(Result):
+    """Each figure is an array over `names`, or a float for draws without an axis of variables."""
+
+    names: tuple[str, ...]
+    mean: Any
+    sd: Any
+    mcse: Any
+    half_width: Any
+    ess: Any
+    level: float
+    batches: int
+    batch_size: int
+    count: int  # Draws over all chains.
+
+    def view(self) -> View:
+        columns = ("mean", "sd", "mcse", "half_width", "ess")
+        figures = {column: np.atleast_1d(getattr(self, column)) for column in columns}
+        batches = f"{self.batches:,} batches of {self.batch_size:,}"
+        return View(
+            f"Batch means of {counted(self.count, 'draw')}",
+            [
+                f"{100 * self.level:g}% intervals from {batches}."
+                if self.batches
+                else "Too few yet."
+            ],
+            [Table({"variable": self.names, **figures})],
+        )
+
+    def plot(self) -> Figure:
+        """The means with their intervals."""
+        from chordwalk.diagnostics.plots import plot_intervals
+
+        return plot_intervals(self.names, self.mean, self.half_width, self.level)
+
+
+class BatchMeans(Result):
+    """Follows the means of some variables, and their errors, in memory that stays flat.
+
+    `variables` is a count or the names. A `batch_size` gives the textbook estimator and rule;
+    without one, batches grow with the run and `done` applies the safe rule, whose floors are
+    `min_draws` (over all chains) and `min_ess`. No result depends on how the rows are cut into
+    calls of `add`.
+    """
+
+    def __init__(
+        self,
+        variables: int | Sequence[str],
+        *,
+        batch_size: int | None = None,
+        level: float = 0.95,
+        chains: int = 1,
+        min_draws: int = core.MIN_DRAWS,
+        min_ess: float = core.MIN_ESS,
+    ) -> None:
+        variables = [variables] if isinstance(variables, str) else variables
+        names = tuple(map(str, variables)) if np.iterable(variables) else None
+        count = whole_number("variables", variables if names is None else len(names))
+        chains = whole_number("chains", chains)
+        size = 0 if batch_size is None else whole_number("batch_size", batch_size)
+        min_draws = whole_number("min_draws", min_draws, minimum=0)
+        if max(size, min_draws) > 2**53:
+            raise InvalidInput("batch_size and min_draws must be at most 2**53.")
+        for name, value in (("level", level), ("min_ess", min_ess)):
+            if not isinstance(value, numbers.Real):
+                raise InvalidInput(f"{name} must be a number, not {value!r}.")
+        require_memory(40 * count * chains, "Batch means", "Follow fewer variables or chains.")
+        self.names = names or default_names(count)
+        self._core = core.BatchMeans(count, chains, size, level, min_draws, min_ess)
+
+    def add(self, rows: ArrayLike) -> Self:
+        """Append one row, or rows (draws, variables), or (chains, draws, variables).
+
+        A single variable's draws may come as a plain sequence. A frame is matched by name.
+        """
+        columns = {str(column): column for column in getattr(rows, "columns", ())}
+        if columns.keys() >= set(self.names):
+            rows = rows[[columns[name] for name in self.names]]  # type: ignore[index,call-overload]
+        values = as_floats("rows", rows)
+        shape = values.shape
+        variables = len(self.names)
+        if values.ndim < 2 and (variables == 1 or values.size in (0, variables)):
+            values = values.reshape(-1, variables)
+        if values.ndim not in (2, 3) or values.shape[-1] != variables:
+            raise InvalidInput(f"rows must have the shape (draws, {variables}), not {shape}.")
+        if values.ndim == 2:
+            values = values[None]
+        elif len(values) != self.chains:
+            raise InvalidInput(f"rows holds {len(values)} chains, but {self.chains} are followed.")
+        if not np.isfinite(values).all():
+            _refuse_missing(values, self.names)
+        for chain, block in enumerate(values):
+            self._core.add(block, chain)
+        return self
+
+    def merge(self, other: BatchMeans) -> Self:
+        """Pool copies of the other's chains with these. They must be independent."""
+        if not isinstance(other, BatchMeans):
+            raise InvalidInput(f"Only BatchMeans can be merged, not {type(other).__name__}.")
+        if other.names != self.names:
+            raise InvalidInput(
+                f"Cannot merge batch means of {listing(other.names)} into those of "
+                f"{listing(self.names)}: the variables must be the same."
+            )
+        self._core.merge(other._core)
+        return self
+
+    @property
+    def chains(self) -> int:
+        return self._core.chains
+
+    @property
+    def count(self) -> int:
+        """The rows added, over all chains."""
+        return self._core.count
+
+    def estimate(self) -> MeanEstimate:
+        """All the figures at once, as they stand now."""
+        found = self._core.estimates()
+        return MeanEstimate(
+            self.names,
+            found["mean"],
+            np.sqrt(found["variance"]),
+            found["mcse"],
+            found["half_width"],
+            found["ess"],
+            self._core.level,
+            int(found["batches"].max()),
+            int(found["batch_size"].max()),
+            self.count,
+        )
+
+    @property
+    def mean(self) -> Floats:
+        return self.estimate().mean
+
+    @property
+    def sd(self) -> Floats:
+        return self.estimate().sd
+
+    @property
+    def mcse(self) -> Floats:
+        return self.estimate().mcse
+
+    @property
+    def half_width(self) -> Floats:
+        return self.estimate().half_width
+
+    @property
+    def ess(self) -> Floats:
+        return self.estimate().ess
+
+    def chain_moments(self) -> tuple[Indices, Floats, Floats]:
+        """Each chain's count, and the means and variances (chains, variables) of all its rows."""
+        moments = zip(*map(self._core.moments, range(self.chains)), strict=True)
+        counts, means, squares = map(np.array, moments)
+        means[counts == 0] = np.nan
+        return counts, means, squares / np.where(counts > 1, counts - 1, np.nan)[:, None]
+
+    def pending(self, half_width: HalfWidths) -> dict[str, str]:
+        """The variables that have not passed the stopping rule, each with the reason.
+
+        `half_width` is one number, one for each variable, or some by name. Infinity, or no
+        mention, exempts a variable.
+        """
+        if isinstance(half_width, Mapping):
+            for name in half_width.keys() - set(self.names):
+                raise InvalidInput(unknown("variable", name, self.names))
+            half_width = [half_width.get(name, math.inf) for name in self.names]
+        targets = as_floats("half_width", half_width)
+        if targets.ndim == 0:
+            targets = np.full(len(self.names), targets)
+        codes = self._core.shortfalls(targets)
+        return {self.names[at]: _SHORTFALLS[codes[at]] for at in np.flatnonzero(codes).tolist()}
+
+    def done(self, half_width: HalfWidths) -> bool:
+        """Whether every variable has passed the stopping rule. See `pending`."""
+        return not self.pending(half_width)
+
+    def export(self) -> Floats:
+        """The whole state but the names, from which `restore` continues bit for bit."""
+        return self._core.save()
+
+    @classmethod
+    def restore(cls, saved: ArrayLike, names: Sequence[str] | None = None) -> Self:
+        restored = cls.__new__(cls)
+        restored._core = core.BatchMeans.restore(as_floats("saved", saved))
+        variables = restored._core.variables
+        restored.names = default_names(variables) if names is None else tuple(names)
+        if len(restored.names) != variables:
+            raise InvalidInput(f"There are {len(restored.names)} names for {variables} variables.")
+        return restored
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.restore, (self.export(), self.names)
+
+    def view(self) -> View:
+        return self.estimate().view()
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.estimate().to_dict()
+
+    def plot(self) -> Figure:
+        """The means with their intervals."""
+        return self.estimate().plot()
+
+
+def _refuse_missing(values: Floats, names: Sequence[str]) -> None:
+    for chain, row, variable in np.argwhere(~np.isfinite(values))[:1].tolist():
+        where = f"row {row}" + (f" of the chain at index {chain}" if len(values) > 1 else "")
+        raise InvalidInput(
+            f"{names[variable]} is {values[chain, row, variable]} in {where}. "
+            "Every value must be finite: mend or leave out that draw or variable."
+        )
+
+
+def accumulate(draws: Floats, quantities: Quantities, **options: Any) -> BatchMeans:
+    """Batch means of stored draws. A quantity with a missing value gets NaN."""
+    batches = BatchMeans(quantities.labels, chains=len(draws), **options)
+    for index, chain in enumerate(draws):
+        for block in quantities.blocks(chain):
+            batches._core.add(block, index)
+    return batches
+
+
+def require_finite(source: DrawSet, means: Floats) -> None:
+    """Refuse the draws if their means show a missing value."""
+    if not np.isfinite(means).all():
+        _refuse_missing(source.draws, source.names)
+        raise InvalidInput("The draws are too large to be summed. Rescale them.")
+
+
+def batch_means(draws: Any, *, batch_size: int | None = None, level: float = 0.95) -> MeanEstimate:
+    """The mean of each variable, its Monte Carlo standard error, and the interval's half-width.
+
+    `draws` is whatever `diagnose` takes; a plain sequence is one chain. A `batch_size` gives the
+    textbook estimator. The default chooses the size, leaves out each chain's first batch, and
+    corrects for the correlation between batches.
+    """
+    source = as_drawset(draws)
+    quantities = Quantities.of(source.names, source.categories)
+    found = accumulate(source.draws, quantities, batch_size=batch_size, level=level).estimate()
+    require_finite(source, found.mean)
+    if found.batches < 2:
+        raise InvalidInput(
+            f"Batch means need two batches, and {describe_shape(source.draws.shape)} give fewer. "
+            + ("Use a smaller batch_size." if batch_size else "Run longer.")
+        )
+    return shaped_like(draws, found)

@@ -1,0 +1,248 @@
+"""Draws with their names, from whatever holds them."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from chordwalk.arrays import Floats, Mask, as_floats
+from chordwalk.display import Result, View
+from chordwalk.errors import InvalidInput, LimitExceeded, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from _typeshed import DataclassInstance
+
+_Figures = TypeVar("_Figures", bound="DataclassInstance")
+
+CHAIN_COLUMNS = frozenset({"chain", "chain_id"})
+DRAW_COLUMNS = frozenset({"draw", "iteration", "iter"})
+MOST_STATES = 1000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DrawSet(Result):
+    """Chains of equal length. `diagnose` takes anything with these attributes."""
+
+    draws: Floats  # (chains, draws, variables)
+    names: tuple[str, ...]
+    # The states of each categorical variable. Its column holds an index into them.
+    categories: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    # The variables that the space holds constant; any other must vary. None where the space is
+    # unknown: then whatever is constant is taken to be meant so.
+    fixed: Mask | None = None
+    # Reasons why chains that agree would still prove nothing.
+    doubts: tuple[str, ...] = ()
+    # What the user calls each chain, such as its file.
+    chain_names: tuple[str, ...] | None = None
+
+    def chain_name(self, chain: int) -> str:
+        return (
+            f"{chain + 1} (index {chain})" if self.chain_names is None else self.chain_names[chain]
+        )
+
+    def view(self) -> View:
+        return View(describe_shape(self.draws.shape), [f"Variables: {listing(self.names)}."])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe_shape(shape: Sequence[int]) -> str:
+    chains, draws, variables = map(counted, shape, ("chain", "draw", "variable"))
+    return f"{chains} of {draws}, {variables}"
+
+
+def default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{index}" for index in range(count))
+
+
+def as_drawset(source: Any) -> DrawSet:
+    """A run, an array (chains, draws[, variables]), a frame, a mapping of arrays or ArviZ data."""
+    # Nobody holds a frame unless pandas is loaded, so there is no need to import it.
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(source, pandas.DataFrame | pandas.Series):
+        found = _from_frame(pandas.DataFrame(source))
+    elif hasattr(source, "posterior"):
+        found = _from_labelled(source.posterior.data_vars)
+    elif hasattr(source, "data_vars"):
+        found = _from_labelled(source.data_vars)
+    elif hasattr(source, "dims") and "draw" in source.dims:
+        found = _from_labelled({source.name or "x": source})
+    elif isinstance(source, Mapping):
+        found = _from_mapping(source)
+    elif hasattr(source, "draws") and hasattr(source, "names"):
+        found = _from_run(source)
+    elif isinstance(source, str | bytes) or hasattr(source, "__fspath__"):
+        raise InvalidInput(f"{source!r} is not draws. Read a file with cw.read_draws(path) first.")
+    else:
+        draws = _as_chains(source)
+        found = DrawSet(draws, default_names(draws.shape[2]))
+    if found.draws.size == 0:
+        raise InvalidInput(f"There are no draws: {describe_shape(found.draws.shape)}.")
+    if len(set(found.names)) < len(found.names):
+        repeated = (name for name, count in Counter(found.names).items() if count > 1)
+        raise InvalidInput(f"Several variables are named {listing(repeated)}. Rename them.")
+    return found
+
+
+def shaped_like(source: Any, result: _Figures) -> _Figures:
+    """The result, with floats for its arrays if the draws came without an axis of variables."""
+    axes = (
+        np.ndim(source[0]) + 1 if isinstance(source, list | tuple) else getattr(source, "ndim", 3)
+    )
+    if axes > 2 or hasattr(source, "columns"):
+        return result
+    arrays = {name: value for name, value in vars(result).items() if isinstance(value, np.ndarray)}
+    if any(array.size > 1 for array in arrays.values()):  # The states of a category.
+        return result
+    return replace(result, **{name: array.item() for name, array in arrays.items()})
+
+
+def _as_chains(values: Any) -> Floats:
+    if isinstance(values, list | tuple) and all(np.iterable(chain) for chain in values):
+        _require_equal_lengths([len(chain) for chain in values])
+    if hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray):
+        values = values.astype(float).filled(np.nan)
+    draws = as_floats("draws", values)
+    if not 1 <= draws.ndim <= 3:
+        raise InvalidInput(
+            f"draws must have the shape (chains, draws) or (chains, draws, variables), "
+            f"not {draws.shape}."
+        )
+    return np.atleast_3d(draws)
+
+
+def _require_equal_lengths(lengths: Sequence[int]) -> None:
+    if len(set(lengths)) > 1:
+        raise InvalidInput(
+            f"The chains must be equally long, but have {listing(lengths)} draws. "
+            f"Keep the last {min(lengths)} of each."
+        )
+
+
+def _from_run(run: Any) -> DrawSet:
+    draws = _as_chains(run.draws)
+    names = tuple(map(str, run.names))
+    fixed = getattr(run, "fixed", None)
+    fixed = None if fixed is None else np.asarray(fixed, dtype=bool)
+    if len(names) != draws.shape[2] or (fixed is not None and fixed.shape != (len(names),)):
+        raise InvalidInput(f"names and fixed need an entry for each of {draws.shape[2]} variables.")
+    return DrawSet(
+        draws,
+        names,
+        getattr(run, "categories", None) or {},
+        fixed,
+        tuple(getattr(run, "doubts", None) or ()),
+        getattr(run, "chain_names", None),
+    )
+
+
+def _from_mapping(
+    arrays: Mapping[Any, Any], coordinates: Mapping[Any, Sequence[Any]] | None = None
+) -> DrawSet:
+    """Each array is (chains, draws, ...). `coordinates` labels its further axes."""
+    names: list[str] = []
+    blocks: list[Floats] = []
+    for name, values in arrays.items():
+        block = np.atleast_2d(as_floats(f"The draws of {name}", values))
+        if blocks and block.shape[:2] != blocks[0].shape[:2]:
+            raise InvalidInput(
+                f"{name} has (chains, draws) = {block.shape[:2]}, "
+                f"but {next(iter(arrays))} has {blocks[0].shape[:2]}."
+            )
+        axes = coordinates[name] if coordinates else [range(size) for size in block.shape[2:]]
+        cells = [", ".join(map(str, cell)) for cell in itertools.product(*axes)]
+        names += [f"{name}[{cell}]" if axes else str(name) for cell in cells]
+        blocks.append(block.reshape(*block.shape[:2], len(cells)))
+    if not blocks:
+        raise InvalidInput("There are no variables. ArviZ data needs a posterior group.")
+    return DrawSet(blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=2), tuple(names))
+
+
+def _from_labelled(variables: Mapping[Any, Any]) -> DrawSet:
+    """xarray's arrays, as ArviZ holds them."""
+    arrays = {}
+    coordinates = {}
+    categories = {}
+    for name, array in variables.items():
+        if "draw" not in array.dims:
+            raise InvalidInput(f"{name} has the dimensions {array.dims}, and needs one named draw.")
+        array = array if "chain" in array.dims else array.expand_dims("chain")
+        array = array.transpose("chain", "draw", ...)
+        arrays[name] = array.values
+        coordinates[name] = [array[axis].values.tolist() for axis in array.dims[2:]]
+        if array.dtype.kind in "OUS" and array.ndim == 2:
+            codes, categories[str(name)] = _encode(name, array.values.ravel())
+            arrays[name] = codes.reshape(array.shape)
+    found = _from_mapping(arrays, coordinates)
+    chain_names = tuple(map(str, array["chain"].values))
+    return DrawSet(found.draws, found.names, categories, chain_names=chain_names)
+
+
+def _encode(name: Any, labels: Any) -> tuple[Floats, tuple[Any, ...]]:
+    import pandas as pd
+
+    column = pd.Categorical(labels)
+    if len(column.categories) > MOST_STATES:
+        raise LimitExceeded(
+            f"{name} holds {len(column.categories):,} different labels, and a category can have "
+            f"{MOST_STATES:,}. Convert it to numbers, or leave it out."
+        )
+    return np.where(column.codes < 0, np.nan, column.codes), tuple(column.categories)
+
+
+def _from_frame(frame: pd.DataFrame) -> DrawSet:
+    """One row a draw. Chains and draws are numbered in the index, or else in columns."""
+    import pandas as pd
+
+    def pop(wanted: frozenset[str]) -> Any:
+        nonlocal frame
+
+        def matches(name: Any) -> bool:
+            return str(name).strip(" ._").lower() in wanted
+
+        for level in filter(matches, frame.index.names):
+            return frame.index.get_level_values(level)
+        columns = list(filter(matches, frame.columns))
+        found = frame[columns].iloc[:, 0] if columns else None
+        frame = frame.drop(columns=columns)
+        return found
+
+    chains, steps = pop(CHAIN_COLUMNS), pop(DRAW_COLUMNS)
+    codes, labels = pd.factorize(pd.Index(np.ones(len(frame), int) if chains is None else chains))
+    if (codes < 0).any():
+        raise InvalidInput(f"Row {frame.index[np.argmax(codes < 0)]} does not say its chain.")
+    lengths = np.bincount(codes, minlength=1).tolist()
+    _require_equal_lengths(lengths)
+    numbered = steps is not None and pd.api.types.is_numeric_dtype(steps)
+    order = np.lexsort((np.asarray(steps, dtype=float), codes) if numbered else (codes,))
+    if numbered and (np.diff(np.asarray(steps)[order].reshape(len(lengths), -1)) == 0).any():
+        raise InvalidInput(
+            "A draw's number occurs twice in one chain. "
+            "If the rows hold several chains, say which in a column named chain."
+        )
+
+    categories = {}
+    if not all(pd.api.types.is_numeric_dtype(dtype) for dtype in set(frame.dtypes)):
+        frame = frame.infer_objects()
+        for place, (name, column) in enumerate(list(frame.items())):
+            if not pd.api.types.is_numeric_dtype(column):
+                encoded, categories[str(name)] = _encode(name, column)
+                frame.isetitem(place, encoded)
+    values = frame.to_numpy(dtype=float, na_value=np.nan)
+    if (np.diff(order) != 1).any():
+        values = values[order]
+    return DrawSet(
+        values.reshape(len(lengths), lengths[0], values.shape[1]),
+        tuple(map(str, frame.columns)),
+        categories,
+        chain_names=tuple(map(str, labels)),
+    )

@@ -1,0 +1,232 @@
+"""Diagnostics of all variables together, in the subspace where the draws vary."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chordwalk.arrays import Floats
+from chordwalk.diagnostics.quantities import Quantities
+from chordwalk.display import format_value
+from chordwalk.errors import listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MPSRF_THRESHOLD = 1.2
+# The work grows with the cube of this.
+MOST_VARIABLES = 6000
+# A variable lies in the span of the others if they leave less than this share of its variance...
+_RANK_TOLERANCE = 1e-10
+# ...and then the chains' means must agree on what is left, to this share of its sd.
+_STUCK_TOLERANCE = 1e-3
+# A normal deviate with a tail of about 0.1%.
+_DEVIATE = 3.0
+# With fewer, the determinant of the batches' covariance is far too small.
+_BATCHES_PER_DIMENSION = 4
+
+MpsrfStatus = Literal[
+    "ok", "chains disagree", "stuck", "too few draws", "one chain", "constant", "too many variables"
+]
+
+
+class Mpsrf(float):
+    """The multivariate scale reduction factor, on the variance scale, and what it means.
+
+    It is NaN where it cannot be computed; `status` then says why.
+    """
+
+    status: MpsrfStatus
+    dimension: int = 0  # Of the subspace in which the draws vary.
+    expected: float = math.nan  # What well-mixed chains of this length would give.
+    limit: float = math.nan  # 1.2, or more if well-mixed chains could exceed that.
+    _labels: Sequence[str] = ()
+    _loadings: Floats = np.zeros(0)
+
+    @classmethod
+    def of(cls, value: float, status: MpsrfStatus) -> Mpsrf:
+        made = cls(value)
+        made.status = status
+        return made
+
+    @property
+    def alarming(self) -> bool:
+        return self.status in ("chains disagree", "stuck")
+
+    @property
+    def loadings(self) -> pd.Series:
+        """How far each variable moves along the worst direction, in its own standard deviations.
+
+        The largest come first, and their squares sum to 1.
+        """
+        import pandas as pd
+
+        return pd.Series(self._leading(), name="loading", dtype=float).rename_axis("variable")
+
+    def _leading(self, count: int | None = None) -> dict[str, float]:
+        order = np.argsort(-np.abs(self._loadings), kind="stable")[:count]
+        return {self._labels[index]: float(self._loadings[index]) for index in order}
+
+    def _load(self, labels: Sequence[str], direction: Floats) -> Mpsrf:
+        self._labels = labels
+        size = np.linalg.norm(direction) * np.sign(direction[np.argmax(np.abs(direction))])
+        self._loadings = direction / (size or 1)
+        return self
+
+    def explain(self) -> str:
+        """A sentence or two."""
+        leading = self._leading(5)
+        largest = max(leading.values(), default=0)
+        names = listing(name for name, loading in leading.items() if abs(loading) > largest / 3)
+        figure = f"MPSRF (variance scale) is {format_value(self)}"
+        healthy = f"well-mixed chains would give about {format_value(self.expected)}"
+        return {
+            "ok": f"{figure}; {healthy}, and the limit is {format_value(self.limit)}.",
+            "chains disagree": f"The chains disagree on a combination, mostly of {names}: "
+            f"{figure}, above its limit of {format_value(self.limit)}; {healthy}.",
+            "stuck": f"MPSRF is infinite: the chains are stuck at different values of {names}, "
+            "alone or in combination.",
+            "too few draws": f"There are too few draws for MPSRF in {self.dimension:,} dimensions.",
+            "one chain": "MPSRF and R_c need two chains. One chain cannot show what it has missed.",
+            "constant": "There is no MPSRF, since no variable varies.",
+            "too many variables": f"MPSRF is left out for more than {MOST_VARIABLES:,} variables.",
+        }[self.status]
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = {
+            name: getattr(self, name) for name in ("status", "dimension", "expected", "limit")
+        }
+        return {"value": float(self), **figures, "loadings": self._leading(10)}
+
+
+class Subspace:
+    """The within-chain correlation matrix W of the quantities that vary, factored as L L'.
+
+    `means` and `variances` are (chains, quantities), and `summary` holds their rank summaries.
+    """
+
+    def __init__(
+        self,
+        draws: Floats,
+        quantities: Quantities,
+        means: Floats,
+        variances: Floats,
+        summary: NDArray[np.void],
+    ) -> None:
+        self._draws = draws
+        within = variances.mean(axis=0)
+        frozen = summary["varies"] & (within == 0) & (summary["still_chains"] == len(draws))
+        self._frozen = quantities.select(np.flatnonzero(frozen)).labels
+        varying = np.flatnonzero(summary["varies"] & (within > 0) & np.isfinite(within))
+        self._too_many = len(varying) > MOST_VARIABLES
+        self.dimension = 0
+        if self._too_many or len(varying) == 0:
+            return
+        from scipy.linalg import blas, lapack
+
+        chains, length, _ = draws.shape
+        means, scales = means[:, varying], np.sqrt(within[varying])
+        chosen = quantities.select(varying)
+        products = np.zeros((len(varying), len(varying)), order="F")
+        for chain, mean in zip(draws, means, strict=True):
+            for block in chosen.blocks(chain):
+                centred = np.subtract(block, mean, order="C")
+                products = blas.dsyrk(1.0, centred.T, 1.0, products, lower=1, overwrite_c=1)
+        products /= scales * (chains * (length - 1))
+        products /= scales[:, None]
+        factor, pivots, self.dimension, _ = lapack.dpstrf(
+            products, tol=_RANK_TOLERANCE, lower=1, overwrite_a=1
+        )
+        # From here on the quantities stand in pivot order: a basis, and then those in its span.
+        order = pivots - 1
+        self._factor = factor[:, : self.dimension]
+        self._quantities = chosen.select(order)
+        self._centre, self._scales = means.mean(axis=0)[order], scales[order]
+        self._offsets = ((means[:, order] - self._centre) / self._scales).T
+        self._ess = summary["ess_within"][varying]
+
+    def _whiten(self, columns: Floats) -> Floats:
+        from scipy.linalg import solve_triangular
+
+        rank = self.dimension
+        return solve_triangular(self._factor[:rank], columns[:rank], lower=True, check_finite=False)
+
+    def mpsrf(self) -> Mpsrf:
+        chains, length, _ = self._draws.shape
+        if chains < 2:
+            return Mpsrf.of(math.nan, "one chain")
+        if self._frozen:
+            return Mpsrf.of(math.inf, "stuck")._load(self._frozen, np.ones(len(self._frozen)))
+        if self.dimension == 0:
+            return Mpsrf.of(math.nan, "too many variables" if self._too_many else "constant")
+
+        def factor(eigenvalue: float) -> float:
+            return (length - 1) / length + (1 + 1 / chains) * eigenvalue
+
+        # Chains too short to have an ESS count as independent draws.
+        ess = np.nan_to_num(self._ess / chains, nan=length)
+        expected = _null_eigenvalue(self.dimension, chains, 1 / np.mean(1 / ess), 0)
+        upper = _null_eigenvalue(self.dimension, chains, ess.min(), _DEVIATE)
+        whitened = self._whiten(self._offsets)
+        unexplained = np.zeros_like(self._offsets)
+        rest = slice(self.dimension, None)
+        unexplained[rest] = self._offsets[rest] - self._factor[rest] @ whitened
+        stuck = np.abs(unexplained).max() > _STUCK_TOLERANCE * max(1, np.abs(self._offsets).max())
+        _, sizes, contrasts = np.linalg.svd(unexplained if stuck else whitened, full_matrices=False)
+        value = factor(sizes[0] ** 2 / (chains - 1))
+        limit = max(MPSRF_THRESHOLD, factor(upper))
+        if math.isinf(expected):
+            found = Mpsrf.of(math.nan if stuck else value, "too few draws")
+        elif stuck:
+            found = Mpsrf.of(math.inf, "stuck")
+        else:
+            found = Mpsrf.of(value, "ok" if value < limit else "chains disagree")
+        found.dimension, found.expected, found.limit = self.dimension, factor(expected), limit
+        return found._load(self._quantities.labels, self._offsets @ contrasts[0])
+
+    def ess(self) -> float:
+        """The multivariate ESS of Vats, Flegal and Jones (2019), or NaN with too few batches."""
+        chains, length, _ = self._draws.shape
+        size = math.isqrt(length)
+        batches = chains * (length // size)
+        rank = self.dimension
+        if rank == 0 or self._frozen or batches < _BATCHES_PER_DIMENSION * rank:
+            return math.nan
+        basis = self._quantities.select(np.arange(rank))
+        means = np.concatenate(
+            [
+                np.full(size, 1 / size) @ block.reshape(-1, size, rank)
+                for chain in self._draws[:, : length // size * size]
+                for block in basis.blocks(chain, size)
+            ]
+        )
+        whitened = self._whiten(((means - self._centre[:rank]) / self._scales[:rank]).T)
+        asymptotic = size / (batches - 1) * (whitened @ whitened.T)
+        offsets = self._whiten(self._offsets)
+        count = chains * length
+        total = ((count - chains) * np.eye(rank) + length * (offsets @ offsets.T)) / (count - 1)
+        gain = (np.linalg.slogdet(total)[1] - np.linalg.slogdet(asymptotic)[1]) / rank
+        # The same cap as for one variable, which antithetic chains reach.
+        return count * math.exp(min(gain, math.log(math.log10(count))))
+
+
+def _null_eigenvalue(dimension: int, chains: int, ess_per_chain: float, deviate: float) -> float:
+    """The largest eigenvalue of inv(W) B/l for well-mixed chains, `deviate` errors above the usual.
+
+    The whitened means form a Gaussian matrix, whose largest singular value exceeds the sum of the
+    roots of its sides by t with a chance below exp(-t^2 / 2). Estimating W inflates it by the
+    inverse of a chi-square, whose lower quantile is Wilson and Hilferty's.
+    """
+    dof = chains * (ess_per_chain - 1)
+    left = dof - dimension
+    if left <= 0:
+        return math.inf
+    root = 1 - deviate * math.sqrt(2 / (9 * left))
+    if root <= 0:
+        return math.inf
+    edge = (math.sqrt(dimension) + math.sqrt(chains - 1) + deviate) ** 2
+    return edge / ((chains - 1) * ess_per_chain) * dof / (left * root**3)

@@ -1,0 +1,168 @@
+"""The scale reduction factors of Gelman and Rubin (1992) and Brooks and Gelman (1998)."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from chordwalk.arrays import Floats
+from chordwalk.diagnostics.agreement import rank_summaries
+from chordwalk.diagnostics.batches import accumulate, require_finite
+from chordwalk.diagnostics.drawset import DrawSet, as_drawset, describe_shape, shaped_like
+from chordwalk.diagnostics.multivariate import Mpsrf, Subspace
+from chordwalk.diagnostics.quantities import Quantities
+from chordwalk.display import Result, Table, View
+from chordwalk.errors import InvalidInput, LimitExceeded
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GelmanRubin(Result):
+    """Each figure is an array over `names`, or a float for draws without an axis of variables.
+
+    A constant variable has NaN, and one that is stuck in every chain has infinity.
+    """
+
+    names: tuple[str, ...]
+    ratio: Any  # V / W
+    dof: Any
+    original: Any  # ratio * dof / (dof - 2)
+    corrected: Any  # R_c = ratio * (dof + 3) / (dof + 1)
+    psrf: Any  # The root of R_c, as coda reports it.
+    upper: Any  # The 97.5% limit of psrf.
+    draws_used: int  # Of each chain.
+
+    def view(self) -> View:
+        columns = ("ratio", "dof", "original", "corrected", "psrf", "upper")
+        order = np.argsort(-np.atleast_1d(self.corrected), kind="stable")
+        figures = {column: np.atleast_1d(getattr(self, column))[order] for column in columns}
+        lines = [
+            "ratio, original and corrected are variance ratios; psrf and upper are their roots."
+        ]
+        if np.isnan(self.ratio).any():
+            lines.append("A variable without figures is constant.")
+        return View(
+            f"Gelman-Rubin factors of the last {self.draws_used:,} draws of each chain",
+            lines,
+            [Table({"variable": [self.names[index] for index in order], **figures})],
+        )
+
+    def plot(self) -> Figure:
+        """The largest factors, with their upper limits."""
+        from chordwalk.diagnostics.plots import plot_factors
+
+        return plot_factors(self.names, self.psrf, self.upper)
+
+
+@dataclass(frozen=True, eq=False)
+class VarianceRatio:
+    """V / W and its degrees of freedom, from means and variances (chains, variables)."""
+
+    ratio: Floats
+    dof: Floats
+    between: Floats  # The part of the ratio that comes from B.
+    within_dof: Floats
+
+    @classmethod
+    def of(cls, means: Floats, variances: Floats, length: int) -> VarianceRatio:
+        chains = len(means)
+        if chains < 2 or length < 2:
+            return cls(*np.full((4, means.shape[1]), np.nan))
+        with np.errstate(all="ignore"):
+            # In units of W, fourth powers neither overflow nor vanish.
+            within = variances.mean(axis=0)
+            offsets = means - means[0]
+            squares = (offsets - offsets.mean(axis=0)) ** 2
+            stuck = (within == 0) & squares.any(axis=0)
+            squares /= within
+            excess = variances / within - 1
+            shrink, grow = (length - 1) / length, 1 + 1 / chains
+            between = grow * squares.sum(axis=0) / (chains - 1)
+            spread = (excess**2).sum(axis=0) / (chains - 1)
+            covariance = (excess * (squares - squares.mean(axis=0))).sum(axis=0) / (chains - 1)
+            variance = (
+                shrink**2 * spread / chains
+                + 2 * between**2 / (chains - 1)
+                + 2 * grow * shrink * covariance / chains
+            )
+            ratio = np.where(stuck, np.inf, shrink + between)
+            dof = np.where(variance <= 0, np.inf, 2 * ratio**2 / variance)
+            return cls(ratio, np.where(stuck, chains - 1, dof), between, 2 * chains / spread)
+
+    @property
+    def corrected(self) -> Floats:
+        return self.ratio * (1 + 2 / (self.dof + 1))
+
+
+def _kept(draws: Any, discard: float) -> tuple[DrawSet, Floats, Quantities, Floats, Floats]:
+    """The source, the end of each chain, the quantities, and their means and variances there."""
+    if not isinstance(discard, numbers.Real) or not 0 <= discard < 1:
+        raise InvalidInput(f"discard is a share of each chain, from 0 to below 1, not {discard!r}.")
+    source = as_drawset(draws)
+    chains, length, _ = source.draws.shape
+    kept = source.draws[:, math.ceil(round(length * discard, 6)) :]
+    if chains < 2 or kept.shape[1] < 2:
+        raise InvalidInput(
+            "A scale reduction factor needs at least 2 chains, each with 2 draws left after "
+            f"discarding, and was given {describe_shape(source.draws.shape)}. "
+            "cw.diagnose can judge a single chain."
+        )
+    quantities = Quantities.of(source.names, source.categories)
+    _, means, variances = accumulate(kept, quantities, batch_size=256).chain_moments()
+    require_finite(source, means)
+    return source, kept, quantities, means, variances
+
+
+def gelman_rubin(draws: Any, *, discard: float = 0.5) -> GelmanRubin:
+    """The factors of each variable, after discarding the first share of each chain."""
+    from scipy.special import fdtri
+
+    _, kept, quantities, means, variances = _kept(draws, discard)
+    chains, length, _ = kept.shape
+    found = VarianceRatio.of(means, variances, length)
+    with np.errstate(all="ignore"):
+        original = np.where(found.dof <= 2, np.inf, found.ratio / (1 - 2 / found.dof))
+        # Equal variances have infinite degrees of freedom, which fdtri does not take.
+        critical = fdtri(chains - 1, np.minimum(found.within_dof, 1e10), 0.975)
+        widened = (found.ratio + (critical - 1) * found.between) / found.ratio
+        upper = np.sqrt(found.corrected * np.where(np.isinf(found.ratio), 1, widened))
+    factors = GelmanRubin(
+        quantities.labels,
+        found.ratio,
+        found.dof,
+        original,
+        found.corrected,
+        np.sqrt(found.corrected),
+        upper,
+        length,
+    )
+    return shaped_like(draws, factors)
+
+
+def assess_mpsrf(draws: Any, *, discard: float = 0.5, threads: int | None = 1) -> Mpsrf:
+    """As `mpsrf`, but where there is no figure the result is NaN, with the cause as its status."""
+    source, kept, quantities, means, variances = _kept(draws, discard)
+    free = np.ones(len(source.names), dtype=bool) if source.fixed is None else ~source.fixed
+    chosen = np.flatnonzero(free[quantities.variables])
+    summary = rank_summaries(kept, quantities, chosen, threads=threads)
+    return Subspace(kept, quantities, means, variances, summary).mpsrf()
+
+
+def mpsrf(draws: Any, *, discard: float = 0.5) -> Mpsrf:
+    """The largest V / W of any linear combination of the variables, on the variance scale.
+
+    The result is a float. Its `loadings` show the variables along that worst direction, and
+    `expected`, `limit` and `status` tell how it compares with well-mixed chains.
+    """
+    found = assess_mpsrf(draws, discard=discard)
+    if found.status == "too many variables":
+        raise LimitExceeded(f"{found.explain()} Pass fewer of them.")
+    if math.isnan(found):
+        raise InvalidInput(f"{found.explain()} cw.diagnose judges each variable by itself.")
+    return found

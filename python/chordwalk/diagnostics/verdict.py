@@ -1,0 +1,211 @@
+"""One verdict on a set of chains, in plain words, with the figures behind it."""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from chordwalk.diagnostics.agreement import Agreement, Status, check_agreement
+from chordwalk.diagnostics.batches import accumulate
+from chordwalk.diagnostics.drawset import describe_shape
+from chordwalk.diagnostics.multivariate import Mpsrf, Subspace
+from chordwalk.diagnostics.scale_reduction import VarianceRatio
+from chordwalk.display import ROWS_SHOWN, Result, Table, View, format_value, json_ready
+from chordwalk.errors import InvalidInput
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_QUANTILES = ("q5", "median", "q95")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Verdict(Result):
+    """Whether the chains can be trusted. A category has one row a state, named `variable=state`."""
+
+    mpsrf: Mpsrf
+    # NaN where the chains are too short for their number of variables.
+    multivariate_ess: float
+    level: float  # Of the intervals.
+    _agreement: Agreement
+    _columns: dict[str, Any]
+
+    @property
+    def converged(self) -> bool:
+        return self._agreement.converged and not self.mpsrf.alarming
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why not, naming the variables and chains at fault. Empty if the chains converged."""
+        return [*self._agreement.reasons, *([self.mpsrf.explain()] if self.mpsrf.alarming else [])]
+
+    @property
+    def further_draws(self) -> int | None:
+        """About how many more draws each chain needs. None if more are unlikely to help."""
+        further = self._agreement.further_draws
+        if further is None or self.mpsrf.status == "stuck":
+            return None
+        return max(further, self.shape[1]) if self.mpsrf.alarming else further
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of chains, draws and variables."""
+        return self._agreement.source.draws.shape
+
+    @property
+    def worst(self) -> list[str]:
+        """The rows of the table: failures first, then by rising ESS, and constants last."""
+        return list(self._agreement.quantities.select(self._agreement.worst_first).labels)
+
+    @functools.cached_property
+    def table(self) -> pd.DataFrame:
+        """mean, sd, mcse, half_width, ess_bulk, ess_tail, rhat, rc (a variance ratio), status."""
+        return self._frame(self._columns)
+
+    @functools.cached_property
+    def quantiles(self) -> pd.DataFrame:
+        """The 5%, 50% and 95% quantiles, and their Monte Carlo standard errors."""
+        return self._frame(self._quantile_columns())
+
+    def _frame(self, columns: dict[str, Any]) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(columns, pd.Index(self._agreement.quantities.labels, name="variable"))
+
+    def _quantile_columns(self) -> dict[str, Any]:
+        summary = self._agreement.summary
+        constant = (self._agreement.status > Status.OK)[:, None]
+        values = np.where(constant, self._columns["mean"][:, None], summary["quantiles"])
+        errors = np.where(constant, 0, summary["quantile_mcse"])
+        names = [*_QUANTILES, *(f"mcse_{name}" for name in _QUANTILES)]
+        return dict(zip(names, [*values.T, *errors.T], strict=True))
+
+    @property
+    def notes(self) -> list[str]:
+        """What else a reader should know. None of it counts against the chains."""
+        agreement = self._agreement
+        notes = []
+        if not np.isnan(agreement.ess).all():
+            slowest, widest = np.nanargmin(agreement.ess), np.nanargmax(agreement.rhat)
+            labels = agreement.quantities.labels
+            notes.append(
+                f"The smallest ESS is {math.floor(agreement.ess[slowest]):,} ({labels[slowest]}), "
+                f"and the largest R-hat is {agreement.rhat[widest]:.4f} ({labels[widest]})."
+            )
+        if not self.mpsrf.alarming and self.mpsrf.status != "constant":
+            notes.append(self.mpsrf.explain())
+        if self.mpsrf.dimension > 1 and math.isfinite(self.multivariate_ess):
+            notes.append(f"The multivariate ESS is {format_value(round(self.multivariate_ess))}.")
+        for status, lead in ((Status.CONSTANT, "Constant"), (Status.NEVER_SEEN, "Never seen")):
+            if len(found := agreement.having(status)):
+                notes.append(f"{lead}, and left out: {agreement.named(found)}.")
+        return notes
+
+    def view(self) -> View:
+        lines = self.reasons
+        if self.further_draws:
+            lines.append(f"Run each chain for about {self.further_draws:,} more draws.")
+        elif self.further_draws is None:
+            lines.append("More draws alone are unlikely to mend this.")
+        # A short table that holds no fault reads best in the user's own order.
+        order = self._agreement.worst_first
+        keep_order = self.converged and len(order) <= ROWS_SHOWN
+        order = np.sort(order) if keep_order else order
+        columns = {name: column[order] for name, column in self._columns.items()}
+        caption = f"half_width is that of a {100 * self.level:g}% interval; rc is a variance ratio."
+        return View(
+            f"{'Converged' if self.converged else 'Not converged'}: {describe_shape(self.shape)}",
+            lines + self.notes,
+            [
+                Table(
+                    {"variable": self._agreement.quantities.select(order).labels, **columns},
+                    caption if keep_order else f"Worst first. {caption}",
+                )
+            ],
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        columns = self._columns | self._quantile_columns()
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        table = (dict(zip(columns, row, strict=True)) for row in rows)
+        return json_ready(
+            {
+                "converged": self.converged,
+                "reasons": self.reasons,
+                "further_draws": self.further_draws,
+                "notes": self.notes,
+                **dict(zip(("chains", "draws", "variables"), self.shape, strict=True)),
+                "mpsrf": self.mpsrf,
+                "mpsrf_details": self.mpsrf.to_dict(),
+                "multivariate_ess": self.multivariate_ess,
+                "level": self.level,
+                "table": dict(zip(self._agreement.quantities.labels, table, strict=True)),
+            }
+        )
+
+    def plot(self, kind: str = "trace", variables: Sequence[str] | str | None = None) -> Figure:
+        """A figure of the given variables, or of the worst few.
+
+        `kind` is "trace", "rank", "autocorrelation", "marginals" or "pairs", or for a figure
+        against the length of the chains, "half_width", "rc" or "mpsrf".
+        """
+        from chordwalk.diagnostics.plots import plot_chains
+
+        return plot_chains(self._agreement, kind, variables, self.level)
+
+
+def diagnose(
+    draws: Any, *, ess: float | None = None, level: float = 0.95, threads: int | None = None
+) -> Verdict:
+    """Judge a run, an array (chains, draws[, variables]), a frame or ArviZ data.
+
+    Nothing is discarded, so leave out any warm-up first. With `ess`, every variable must also
+    reach that bulk and tail ESS, and `further_draws` tells how long that would take.
+    """
+    if ess is not None and not (isinstance(ess, numbers.Real) and 0 < ess < math.inf):
+        raise InvalidInput(f"ess must be a positive number, not {ess!r}.")
+    agreement = check_agreement(draws, ess=ess or 0, threads=threads, quantile_errors=True)
+    values, quantities = agreement.source.draws, agreement.quantities
+    chains, length, _ = values.shape
+    batches = accumulate(values, quantities, level=level)
+    estimate = batches.estimate()
+    _, means, variances = batches.chain_moments()
+    del batches
+
+    with np.errstate(all="ignore"):
+        offsets = means - means[0]
+        mean = means[0] + offsets.mean(axis=0)
+        squares = (length - 1) * np.nan_to_num(variances, posinf=np.inf).sum(axis=0)
+        sd = np.sqrt((squares + chains * length * offsets.var(axis=0)) / (chains * length - 1))
+    columns = {
+        "mean": mean,
+        "sd": sd,
+        "mcse": estimate.mcse,
+        "half_width": estimate.half_width,
+        "ess_bulk": agreement.ess_bulk,
+        "ess_tail": agreement.ess_tail,
+        "rhat": agreement.rhat,
+        "rc": VarianceRatio.of(means, variances, length).corrected,
+    }
+    columns["rc"][~agreement.summary["varies"]] = np.nan
+    for column in columns.values():
+        column[agreement.status == Status.MISSING_VALUES] = np.nan
+    for name in ("mcse", "half_width"):
+        # Seeing no variation is no evidence that the error is zero.
+        columns[name][agreement.status == Status.NO_VARIATION_SEEN] = np.nan
+    texts = np.array([status.text for status in Status], dtype=object)
+    subspace = Subspace(values, quantities, means, variances, agreement.summary)
+    return Verdict(
+        subspace.mpsrf(),
+        subspace.ess(),
+        level,
+        agreement,
+        columns | {"status": texts[agreement.status]},
+    )
