@@ -40,10 +40,7 @@ class CoordinateStepper final : public PolytopeStepper {
 
     for (std::size_t done = 0; done < walk_.thin(); done += moves_to_settle) {
       enter_lanes(chains);
-      // To undo a move is exact only if the move is reversible. Sweeps are, when they run forwards
-      // or backwards with equal chance.
-      std::iota(order_.begin(), order_.end(), 0);
-      if (walk_.has_far_facets_ && shared.below(2) == 1) std::ranges::reverse(order_);
+      choose_order(shared);
       std::size_t left = std::min(moves_to_settle, walk_.thin() - done) * steps_a_move;
       while (left > 0) {
         const std::size_t steps = std::min(left, dimension);
@@ -56,6 +53,18 @@ class CoordinateStepper final : public PolytopeStepper {
       settle(chains);
     }
     for (Chain& chain : chains) chain.shared = shared;
+  }
+
+  /// To undo a move is exact only if the move is reversible. Sweeps are, when each order is as
+  /// likely as its reverse.
+  void choose_order(Rng& rng) {
+    std::iota(order_.begin(), order_.end(), 0);
+    if (walk_.tuning_.shuffle) {
+      for (std::size_t i = 1; i < order_.size(); ++i)
+        std::swap(order_[i], order_[rng.below(i + 1)]);
+    } else if (walk_.has_far_facets_ && rng.below(2) == 1) {
+      std::ranges::reverse(order_);
+    }
   }
 
   /// Spare lanes repeat the first chain.

@@ -15,7 +15,13 @@ class Polytope:
 
 def hit_and_run(polytope: Polytope, axes: ArrayLike, thin: int) -> Walk: ...
 def coordinate(
-    polytope: Polytope, axes: ArrayLike, far_facets: ArrayLike, thin: int, scan: Scan, jitter: float
+    polytope: Polytope,
+    axes: ArrayLike,
+    far_facets: ArrayLike,
+    thin: int,
+    scan: Scan,
+    jitter: float,
+    shuffle: bool,
 ) -> Walk: ...
 def billiard(
     polytope: Polytope, axes: ArrayLike, far_facets: ArrayLike, thin: int, duration: float

@@ -29,7 +29,9 @@ def build_walk(core: polytopes.Polytope, spec: WalkSpec, thin: int) -> walks.Wal
     if spec["method"] == "billiard":
         return polytopes.billiard(core, spec["axes"], spec["far_facets"], thin, spec["duration"])
     scan = getattr(walks.Scan, spec["scan"])
-    return polytopes.coordinate(core, spec["axes"], spec["far_facets"], thin, scan, spec["jitter"])
+    return polytopes.coordinate(
+        core, spec["axes"], spec["far_facets"], thin, scan, spec["jitter"], spec["shuffle"]
+    )
 
 
 class PolytopeSampler(Sampler):
@@ -148,11 +150,9 @@ class _Options:
 
     def automatic(self) -> list[Candidate[WalkSpec]]:
         axes = self.rounded.axes
-        return [
-            self.coordinate(_OWN_AXES, "systematic", _JITTER),
-            self.coordinate(axes, "systematic", _JITTER),
-            self.billiard(axes),
-        ]
+        if not self.near_sides[self.rounded.reduced.tableau.dependent].any():
+            return [self.coordinate(_OWN_AXES, "systematic")]  # A box: one sweep is independent.
+        return [self.coordinate(_OWN_AXES), self.coordinate(axes), self.billiard(axes)]
 
     def requested(self, settings: Settings) -> list[Candidate[WalkSpec]]:
         method, axes = settings.method, self.rounded.axes
@@ -168,8 +168,8 @@ class _Options:
         if method == "billiard":
             return [self.billiard(axes)]
         if method == "auto":
-            return [self.coordinate(steps[0], "systematic", _JITTER), self.billiard(axes)]
-        return [self.coordinate(each, settings.scan, 1.0) for each in steps]
+            return [self.coordinate(steps[0]), self.billiard(axes)]
+        return [self.coordinate(each, settings.scan) for each in steps]
 
     def _candidate(self, spec: WalkSpec, move: float, draw: float, best: float) -> Candidate:
         # A stored draw also has to be written to fresh memory, and ranked for the verdict.
@@ -184,20 +184,22 @@ class _Options:
         cost = self._check_cost(axes)
         return self._candidate(spec, cost, cost, self.dimension)
 
-    def coordinate(self, axes: Floats, scan: str, jitter: float) -> Candidate[WalkSpec]:
+    def coordinate(self, axes: Floats, scan: str | None = None) -> Candidate[WalkSpec]:
+        """The plain walk for a given `scan`, or else shuffled and over-relaxed sweeps."""
         spec = {
             "method": "coordinate",
             "axes": axes,
             "far_facets": self.far_facets,
-            "scan": scan,
-            "jitter": jitter,
+            "scan": scan or "systematic",
+            "jitter": 1.0 if scan else _JITTER,
+            "shuffle": not scan,
         }
         entries = float(self.near_sides @ np.count_nonzero(self.matrix, axis=1))
         if axes.size:
             entries = max(entries, self.dimension * (self.facets - self.dimension / 2))
         moves = self.dimension if scan == "random" else 1
         sweep = 0.12 * entries + self.dimension
-        return self._candidate(spec, sweep / moves, self._check_cost(axes), 3 * moves)
+        return self._candidate(spec, sweep / moves, self._check_cost(axes), moves if scan else 3)
 
     def billiard(self, axes: Floats) -> Candidate[WalkSpec]:
         speeds, duration = np.ones(len(self.matrix)), 2.5

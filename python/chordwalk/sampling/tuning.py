@@ -75,11 +75,12 @@ class Pilot:
             correlation = _slowest_correlation(draws[:, _PILOT_BURN_IN:, self.columns])
             if correlation < _MEASURABLE or candidate.cost(thin) > give_up:
                 break
-            thin *= 4
+            thin = 4 * thin + 1
         # Suppose that the correlation falls off exponentially with the number of moves.
         decay = -math.log(correlation) / thin
         least = min(-math.log(_WANTED) / decay, 4 * thin)
         thins = np.ceil(least * np.array([0.9, 1.25, 1.6, 2, 2.5]))
+        thins += thins % 2 == 0  # Two over-relaxed moves largely undo each other.
         costs = (candidate.draw_cost + thins * candidate.move_cost) / np.tanh(decay * thins / 2)
         return Tuned(candidate, int(thins[np.argmin(costs)]), float(costs.min()))
 

@@ -14,9 +14,7 @@ def flux_constraints(model: Any) -> tuple[list[Constraint], list[str], list[Any]
     forward minus a reverse part; to sample those parts would not be uniform in the flux.
     """
     if not hasattr(model, "reactions") or not hasattr(model, "solver"):
-        raise InvalidInput(
-            f"from_cobra takes a cobra Model, not a {type(model).__name__}."
-        )
+        raise InvalidInput(f"from_cobra takes a cobra Model, not a {type(model).__name__}.")
     model.solver.update()
     bounds = {reaction.id: reaction.bounds for reaction in model.reactions}
     reverse = {reaction.id: reaction.reverse_id for reaction in model.reactions}

@@ -16,6 +16,9 @@ struct CoordinateTuning {
   /// 1 draws uniformly on the chord. Less over-relaxes: the point is mirrored in the chord, with
   /// noise of up to this fraction of its length.
   double jitter = 1;
+  /// Sweep in a new order for each draw. Where many axes share one facet, a fixed order passes its
+  /// slack only between neighbours, and sums of neighbours then mix slowly.
+  bool shuffle = false;
 };
 
 /// Hit-and-run along one axis at a time. The chains of a lane group move in one vector.

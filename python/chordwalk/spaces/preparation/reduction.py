@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from chordwalk._core import polytopes
 from chordwalk.arrays import Floats, Indices, Mask
@@ -37,6 +39,8 @@ class Reduced:
     rows: Indices
     factors: Floats
     offsets: Floats
+    # The user's rows, as sums over these rows that must be 0. Terms on one row are kept apart.
+    relations: sparse.coo_array
 
     @property
     def dimension(self) -> int:
@@ -74,6 +78,27 @@ class Reduced:
             offsets=self.offsets + self.factors * change[self.rows],
         )
 
+    def polished(self, spread: Floats) -> "Reduced":
+        """The same, rid of the rounding errors that exchanges have left in the tableau.
+
+        It is corrected by least squares against the user's own rows, each in units of its terms,
+        so that an equality among narrow variables holds as well as one among wide ones. `spread`
+        is the scale of each row here.
+        """
+        tableau, relations = self.tableau, self.relations
+        if not tableau.body.size:
+            return self
+        terms = relations.data * spread[relations.col]
+        terms /= np.bincount(relations.row, abs(terms))[relations.row]
+        sums = sparse.csc_array((terms, relations.coords), relations.shape)
+        free, given = sums[:, tableau.dependent], sums[:, tableau.basis]
+        scale = spread[tableau.basis] / spread[tableau.dependent, None]
+        body = tableau.body * scale
+        normal = splu(sparse.csc_array(free.T @ free + 1e-12 * sparse.eye_array(len(body))))
+        body -= normal.solve(free.T @ (free @ body + given))
+        body[abs(body) < 1e-12] = 0
+        return replace(self, tableau=replace(tableau, body=body / scale))
+
     def export(self) -> dict[str, np.ndarray]:
         """The arguments of the core's Polytope."""
         names = "matrix", "lower", "upper", "rows", "factors", "offsets"
@@ -87,7 +112,9 @@ def reduce(polytope: "Polytope") -> Reduced:
     height, width = polytope.matrix.shape
     lower, upper = polytope.limits
     if (free := width - np.count_nonzero(lower == upper)) > MAX_DIMENSION:
-        raise LimitExceeded(f"The polytope has {free:,} dimensions; the limit is {MAX_DIMENSION:,}.")
+        raise LimitExceeded(
+            f"The polytope has {free:,} dimensions; the limit is {MAX_DIMENSION:,}."
+        )
     require_memory(
         8 * (2 * height * width + 6 * (height + width) * max(free, 0)),
         f"Preparing {height:,} rows and {width:,} variables",
@@ -100,20 +127,22 @@ def reduce(polytope: "Polytope") -> Reduced:
         # A limit that no direction can leave from this point holds everywhere: a hidden equality.
         inward, held = leave_limits(system, vertex.below == 0, vertex.above == 0)
         variables = np.flatnonzero(~held[:width])
-        tableau = Tableau(system.matrix[:, variables].toarray(), width + np.arange(height), variables)
+        tableau = Tableau(
+            system.matrix[:, variables].toarray(), width + np.arange(height), variables
+        )
         tableau.eliminate(held)
     tableau.body *= units[tableau.dependent, None] / units[tableau.basis]
     reduced = _merge_parallel(
-        tableau, -vertex.below * units, vertex.above * units, vertex.values * units, width
+        tableau, -vertex.below * units, vertex.above * units, vertex.values * units, system
     )
     return _step_inside(reduced, (inward * units)[tableau.basis])
 
 
 def _merge_parallel(
-    tableau: Tableau, lower: Floats, upper: Floats, values: Floats, variables: int
+    tableau: Tableau, lower: Floats, upper: Floats, values: Floats, system: System
 ) -> Reduced:
     """Keep one of each set of proportional quantities, with the tightest of their limits."""
-    dimension = len(tableau.basis)
+    dimension, variables = len(tableau.basis), system.matrix.shape[1]
     if dimension == 0:
         nothing = np.zeros(1, dtype=np.intp)  # One row without limits, to read the constants from.
         return Reduced(
@@ -124,6 +153,7 @@ def _merge_parallel(
             np.zeros(variables, dtype=np.intp),
             np.zeros(variables),
             values[:variables],
+            sparse.coo_array((0, 1)),
         )
     quantities = np.append(tableau.basis, tableau.dependent)
     rows, columns = np.nonzero(tableau.body)
@@ -140,6 +170,10 @@ def _merge_parallel(
     np.minimum.at(high, group, ends[1])
     row_of, factor_of = np.zeros(len(values), dtype=np.intp), np.zeros(len(values))
     row_of[quantities], factor_of[quantities] = group, factors
+    equations = system.equations().tocoo()
+    terms = equations.data * (factor_of / system.units)[equations.col]
+    moving = terms != 0
+    ends = equations.row[moving], row_of[equations.col[moving]]
     return Reduced(
         Tableau(
             tableau.body[first[dimension:] - dimension],
@@ -153,6 +187,7 @@ def _merge_parallel(
         row_of[:variables],
         factor_of[:variables],
         values[:variables],
+        sparse.coo_array((terms[moving], ends), (equations.shape[0], len(first))),
     )
 
 
@@ -165,7 +200,10 @@ def _equal_rows(rows: Indices, columns: Indices, entries: Floats) -> tuple[Indic
     weights = np.random.default_rng(0).uniform(1, 2, (2, 3, columns.max() + 1))
     logs, signs = np.log(abs(entries)), entries < 0
     keys = np.array(
-        [np.bincount(rows, a[columns] * logs + b[columns] * signs + c[columns]) for a, b, c in weights]
+        [
+            np.bincount(rows, a[columns] * logs + b[columns] * signs + c[columns])
+            for a, b, c in weights
+        ]
     )
     order = np.argsort(keys[0])
     apart: Mask = (abs(np.diff(keys[:, order])) > 1e-11).any(axis=0)

@@ -67,16 +67,12 @@ def fit_gaussian(reduced: Reduced, density: Quadratic | None = None) -> Rounded:
 
 class _Fit:
     def __init__(self, reduced: Reduced, density: Quadratic | None) -> None:
-        self.reduced, self.original = reduced, reduced.tableau
+        self.reduced = replace(reduced, tableau=reduced.tableau.copy())
         self.density = density
         self.density_weights = np.zeros(len(reduced.lower))
         if density is not None:
             own = np.diag(density.precision) * reduced.factors**2
             np.add.at(self.density_weights, reduced.rows, own)
-        self._restart_tableau()
-
-    def _restart_tableau(self) -> None:
-        self.reduced = replace(self.reduced, tableau=self.original.copy())
         self._adopt_basis()
 
     def _adopt_basis(self) -> None:
@@ -154,8 +150,12 @@ class _Fit:
             fitted = np.maximum(1 / variance - curvature, 0) / spread**2
             weights += damping * (fitted - weights)
             pulls += damping * ((shift / variance - slope) / spread + fitted * mean - pulls)
-        self._restart_tableau()  # The exchanges on the way here have left their rounding errors.
-        mean, spread, axes = self._marginals(weights, pulls, _TIGHT)
+        # A basis along the nearest facets makes positions nearly independent, and steps sparse.
+        slack = np.clip(np.minimum(mean - lower, upper - mean), spread, 1e3 * spread)
+        self.reduced.tableau.favour(1 / slack, _TIGHT)
+        self.reduced = self.reduced.polished(spread)
+        self._adopt_basis()
+        mean, spread, axes = self._marginals(weights, pulls, np.inf)
         inside = mean * min(1, 0.9 * float(self.reduced.reach(mean)))
         return Rounded(self.reduced.moved(inside), axes, spread)
 

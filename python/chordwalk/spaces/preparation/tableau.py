@@ -29,7 +29,9 @@ class Tableau:
         values[self.dependent] = self.body @ coordinates
         return values
 
-    def exchange(self, row: int, column: int, *, drop: bool = False) -> tuple[Indices, Indices, Mask]:
+    def exchange(
+        self, row: int, column: int, *, drop: bool = False
+    ) -> tuple[Indices, Indices, Mask]:
         """Swap a dependent quantity into the basis, or with `drop`, hold it at zero there.
 
         Returns the rows and columns that changed, and where they had entries before.
@@ -77,7 +79,11 @@ class Tableau:
         free = ~held[self.basis]
         body = body[:, free]
         moving = ~held[self.dependent] & (abs(body).max(axis=1, initial=0) > 0.01 * floor)
-        self.body, self.dependent, self.basis = body[moving], self.dependent[moving], self.basis[free]
+        self.body, self.dependent, self.basis = (
+            body[moving],
+            self.dependent[moving],
+            self.basis[free],
+        )
 
     def favour(self, weights: Floats, margin: float) -> bool:
         """Exchange until no entry is above `margin` when each quantity is scaled by its weight.

@@ -53,7 +53,9 @@ def find_vertex(
             if (room >= -_FORGIVEN * noise).all():
                 room[abs(room) <= _FORGIVEN * noise] = 0
                 break
-            raise _empty([describe(at, bool(side)) for side, at in _conflict(system, program, reach)])
+            raise _empty(
+                [describe(at, bool(side)) for side, at in _conflict(system, program, reach)]
+            )
         require_solved(program)
         values, noise = _basic_solution(system, program, values, lower, upper, watched)
     else:
@@ -63,7 +65,12 @@ def find_vertex(
 
 
 def _basic_solution(
-    system: System, program: highspy.Highs, values: Floats, lower: Floats, upper: Floats, watched: Mask
+    system: System,
+    program: highspy.Highs,
+    values: Floats,
+    lower: Floats,
+    upper: Floats,
+    watched: Mask,
 ) -> tuple[Floats, Floats]:
     """The solver's vertex, recomputed from the exact limits, and the noise in each quantity."""
     basis = program.getBasis()
