@@ -130,7 +130,7 @@ def general_factor(scope: Any, values: Any, states: States) -> Factor:
 
 def forbidden_combination(combination: Any, states: States) -> Factor:
     names = _variables(list(require_mapping("A forbidden combination", combination)), states)
-    values = np.ones(_shape(names, states))
+    values = np.ones(table_shape(names, states))
     places = (state_index(name, combination[name], states[name], several=True) for name in names)
     values[np.ix_(*places)] = 0
     shown = listing(f"{name} = {combination[name]}" for name in names)
@@ -154,7 +154,7 @@ def _variables(scope: Any, states: States) -> tuple[str, ...]:
     return tuple(scope)
 
 
-def _shape(names: Sequence[str], states: States) -> tuple[int, ...]:
+def table_shape(names: Sequence[str], states: States) -> tuple[int, ...]:
     shape = tuple(len(states[name]) for name in names)
     if math.prod(shape) > MAX_ENTRIES or len(shape) > 32:
         raise LimitExceeded(
@@ -172,7 +172,7 @@ def _read(
     label: str, names: tuple[str, ...], given: Any, states: States, by_rows: bool = False
 ) -> Factor:
     """Fill an array from mappings, nested or keyed by tuples of states, that end in arrays."""
-    values = np.zeros(_shape(names, states))
+    values = np.zeros(table_shape(names, states))
     seen = np.zeros(values.shape, dtype=bool)
 
     def fill(place: tuple[int, ...], part: Any) -> None:

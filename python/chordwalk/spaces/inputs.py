@@ -11,6 +11,7 @@ from chordwalk.arrays import Floats
 from chordwalk.errors import EmptyRegion, InvalidInput, listing
 from chordwalk.spaces.discrete import Discrete, Scope
 from chordwalk.spaces.factors import Categories, require_names
+from chordwalk.spaces.frames import state_frame
 from chordwalk.spaces.linear import Constraint, parse_constraints
 from chordwalk.spaces.marginals import Distribution, Marginal, Range, parse_marginal
 
@@ -80,13 +81,15 @@ class Inputs:
     @functools.cached_property
     def polytope(self) -> "Polytope | None":
         """The region of the continuous inputs that the constraints tie, if there are any."""
-        if not self.constraints:
-            return None
+        return self.region(list(self._numeric(self.dependent))) if self.constraints else None
+
+    def region(self, names: Sequence[str]) -> "Polytope":
+        """Where these continuous inputs can lie. They must include all that constraints tie."""
         from chordwalk.spaces.polytope import Polytope
 
-        tied = self._numeric(self.dependent)
-        lower, upper = [m.low for m in tied.values()], [m.high for m in tied.values()]
-        return Polytope._from_constraints(self.constraints, list(tied), lower, upper)
+        marginals = self._numeric(names).values()
+        lower, upper = [m.low for m in marginals], [m.high for m in marginals]
+        return Polytope._from_constraints(self.constraints, names, lower, upper)
 
     @property
     def dimension(self) -> int:
@@ -109,13 +112,7 @@ class Inputs:
 
     def frame(self, values: Floats, names: Sequence[str] | None = None) -> "pd.DataFrame":
         """Rows of values as a model takes them, with states in place of their indices."""
-        import pandas as pd
-
-        frame = pd.DataFrame(values, columns=list(self.names if names is None else names))
-        for name in self.categories.keys() & set(frame.columns):
-            states = pd.Series(self.categories[name]).array
-            frame[name] = states.take(frame[name].to_numpy(dtype=np.intp))
-        return frame
+        return state_frame(values, self.names if names is None else names, self.categories)
 
     def from_cube(self, cube: Floats) -> "pd.DataFrame":
         """The independent inputs at points of the unit cube."""

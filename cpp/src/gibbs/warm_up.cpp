@@ -1,0 +1,228 @@
+#include "chordwalk/gibbs/warm_up.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "gibbs/graph.hpp"
+
+namespace chordwalk {
+namespace {
+
+constexpr std::size_t kWindow = 64;  // draws of each pilot chain in a round
+// Chains agree when a window is worth about six independent draws of the slowest state.
+constexpr double kSettled = 10;
+constexpr std::size_t kMaxSpacing = 4096;
+// In table look-ups, of about a nanosecond each: what one round of one pilot may take.
+constexpr double kMaxRoundCost = 6e8;
+
+/// Chains that run in rounds of doubling length, until their frequencies of every state agree.
+class Pilot {
+ public:
+  Pilot(DiscreteGibbs walk, std::vector<Chain> chains)
+      : walk_(std::move(walk)), chains_(std::move(chains)) {}
+
+  [[nodiscard]] const DiscreteGibbs& walk() const { return walk_; }
+  [[nodiscard]] bool settled() const { return spacing_ > 0 && slowest_ <= kSettled; }
+  /// The autocorrelation time of the slowest state, in sweeps.
+  [[nodiscard]] double sweeps_to_forget() const { return slowest_ * static_cast<double>(spacing_); }
+  [[nodiscard]] std::size_t sweeps() const { return spacing_ * kWindow; }
+  [[nodiscard]] const gibbs::Indices& unsettled() const { return unsettled_; }
+
+  [[nodiscard]] double next_cost() const {
+    return walk_.cost() * static_cast<double>(next_spacing() * kWindow * chains_.size());
+  }
+  [[nodiscard]] bool exhausted() const {
+    // However large the model, it gets two rounds: the first holds the burn-in.
+    return spacing_ >= kMaxSpacing || (spacing_ > 1 && next_cost() > kMaxRoundCost);
+  }
+
+  void run_round(std::size_t threads, const Poll& poll) {
+    spacing_ = next_spacing();
+    const DiscreteGibbs spaced = walk_.with({walk_.options().moves, Scan::systematic, spacing_});
+    const std::size_t variables = walk_.variables();
+    std::vector<std::size_t> starts{0};
+    for (const std::size_t size : walk_.model().sizes()) starts.push_back(starts.back() + size);
+    std::vector<double> sums(starts.back());
+    std::vector<double> squares(starts.back());
+    std::vector<std::uint8_t> counts(starts.back());
+    const std::size_t group = std::min(kLanes * threads, chains_.size());
+    std::vector<double> values(group * kWindow * variables);
+    const Draws draws{values, kWindow, variables};
+    for (std::size_t first = 0; first < chains_.size(); first += group) {
+      const auto some = std::span(chains_).subspan(first, std::min(group, chains_.size() - first));
+      advance(spaced, some, draws, threads, poll);
+      for (std::size_t chain = 0; chain < some.size(); ++chain) {
+        for (std::size_t draw = 0; draw < kWindow; ++draw) {
+          const double* row = draws.row(chain, draw).data();
+          for (std::size_t v = 0; v < variables; ++v) {
+            ++counts[starts[v] + static_cast<std::uint32_t>(row[v])];
+          }
+        }
+        for (std::size_t state = 0; state < counts.size(); ++state) {
+          const double frequency = std::exchange(counts[state], 0) / double{kWindow};
+          sums[state] += frequency;
+          squares[state] += frequency * frequency;
+        }
+      }
+    }
+    judge(starts, sums, squares);
+  }
+
+ private:
+  [[nodiscard]] std::size_t next_spacing() const { return std::max<std::size_t>(1, 2 * spacing_); }
+
+  /// The variance of a chain's frequency is that of one draw, times the autocorrelation time over
+  /// the number of draws. Chains that are trapped apart make that time the whole window.
+  void judge(std::span<const std::size_t> starts, std::span<const double> sums,
+             std::span<const double> squares) {
+    const auto count = static_cast<double>(chains_.size());
+    slowest_ = 1;
+    unsettled_.clear();
+    for (gibbs::Index v = 0; v + 1 < starts.size(); ++v) {
+      double time = 0;
+      for (std::size_t state = starts[v]; state < starts[v + 1]; ++state) {
+        const double mean = sums[state] / count;
+        const double between = (squares[state] - count * mean * mean) / (count - 1);
+        if (mean > 0 && mean < 1) time = std::max(time, kWindow * between / (mean * (1 - mean)));
+      }
+      slowest_ = std::max(slowest_, time);
+      if (time > kSettled) unsettled_.push_back(v);
+    }
+  }
+
+  DiscreteGibbs walk_;
+  std::vector<Chain> chains_;
+  std::size_t spacing_ = 0;
+  double slowest_ = 0;
+  gibbs::Indices unsettled_;
+};
+
+/// Exact draws find the traps that hold much probability, and scattered ones those that are large.
+std::vector<Chain> pilot_chains(const DiscreteGibbs& walk, const GibbsSettings& settings,
+                                const Poll& poll) {
+  const std::size_t count = walk.variables() <= 512 ? 64 : walk.variables() <= 2048 ? 32 : 16;
+  const std::uint64_t seed = ~settings.seed;
+  std::vector<Chain> chains;
+  for (std::size_t i = 0; i < count; ++i) {
+    poll();
+    try {
+      const bool scattered = walk.solved() && i % 2 == 1;
+      chains.push_back(scattered ? walk.scattered_start(seed, i) : walk.start(seed, i));
+    } catch (const Error&) {
+      if (settings.starts.empty()) throw;
+      return {};
+    }
+  }
+  return chains;
+}
+
+/// Whether the chains all meet when they are fed the same random numbers, which shows that none is
+/// trapped. Those that have met are dropped, so this takes a fraction of a pilot's time.
+bool coalesce(const DiscreteGibbs& walk, std::vector<Chain> chains, const Poll& poll) {
+  for (Chain& chain : chains) {
+    chain.rng = chains.front().rng;
+    chain.shared = chains.front().shared;
+  }
+  std::vector<double> unused(chains.size() * walk.variables());
+  double cost = 0;
+  for (std::size_t sweeps = 4; chains.size() > 1; sweeps += sweeps / 2) {
+    cost += walk.cost() * static_cast<double>(sweeps * std::max(chains.size(), kLanes));
+    if (cost > kMaxRoundCost / 8 || sweeps > kMaxSpacing * 4) return false;
+    advance(walk.with({walk.options().moves, Scan::systematic, sweeps}), chains,
+            {unused, 1, walk.variables()}, 1, poll);
+    std::ranges::sort(chains, {}, &Chain::position);
+    chains.erase(std::ranges::unique(chains, {}, &Chain::position).begin(), chains.end());
+  }
+  return true;
+}
+
+/// Runs whichever pilot has the cheapest round next, so the first to settle is the most efficient.
+Pilot race(const DiscreteGibbs& walk, const std::vector<Chain>& chains, std::size_t threads,
+           const Poll& poll) {
+  std::vector<Pilot> pilots{{walk, chains}};
+  std::vector<GibbsMoves> reserves;
+  if (walk.options().moves != GibbsMoves::sites) {
+    reserves = {GibbsMoves::large_blocks, GibbsMoves::clusters};
+  }
+  while (true) {
+    Pilot& next = *std::ranges::min_element(pilots, {}, [](const Pilot& pilot) {
+      return std::pair(pilot.exhausted(), pilot.next_cost());
+    });
+    if (next.exhausted() && reserves.empty()) {
+      return *std::ranges::min_element(pilots, {},
+                                       [](const Pilot& pilot) { return pilot.unsettled().size(); });
+    }
+    if (!next.exhausted()) next.run_round(threads, poll);
+    if (next.settled()) return next;
+    // Dearer moves are not even prepared while the cheap ones may soon do.
+    if (!reserves.empty() && (next.sweeps() >= 4 * kWindow || next.exhausted())) {
+      const DiscreteGibbs other = walk.with({.moves = reserves.back()});
+      reserves.pop_back();
+      if (other.cost() != pilots.back().walk().cost()) pilots.emplace_back(other, chains);
+    }
+  }
+}
+
+}  // namespace
+
+WarmGibbs warm_up(DiscreteModel model, const GibbsSettings& settings, const Poll& poll) {
+  require(settings.threads > 0, "threads must be at least 1");
+  require(settings.starts.empty() || settings.starts.size() == settings.chains, "there are ",
+          settings.starts.size(), " starts for ", settings.chains, " chains");
+  for (const auto& start : settings.starts) model.require_possible(start);
+  const GibbsMoves first = settings.single_site ? GibbsMoves::sites : GibbsMoves::blocks;
+  WarmGibbs warm{DiscreteGibbs(std::move(model), {.moves = first}), {}, {}};
+  DiscreteGibbs& walk = warm.walk;
+  for (std::size_t i = 0; i < settings.chains; ++i) {
+    if (i % kLanes == 0) poll();
+    warm.chains.push_back(settings.starts.empty() ? walk.start(settings.seed, i)
+                                                  : Chain(settings.starts[i], settings.seed, i));
+  }
+
+  const std::string remedy =
+      settings.single_site
+          ? " Use method=\"auto\", which draws tightly coupled variables together."
+          : " The model is too wide and too tightly coupled for these draws to be trusted.";
+  const bool exact_starts = walk.solved() && settings.starts.empty();
+  std::size_t burn_in = 0;
+  double sweeps_a_draw = 1;
+  if (const std::string trap = walk.trap(); !trap.empty()) {
+    warm.doubt = "The chains are trapped: zeros split the states of " + trap +
+                 " into classes that no change of a single variable can leave." + remedy;
+  } else if (walk.moves() > 0) {
+    const std::vector<Chain> chains = pilot_chains(walk, settings, poll);
+    if (chains.empty()) {
+      warm.doubt =
+          "No possible combination was found but the given start, so nothing shows that "
+          "the chains can reach all the others.";
+    } else if (!exact_starts || settings.thin == 0 || !coalesce(walk, chains, poll)) {
+      const Pilot pilot = race(walk, chains, settings.threads, poll);
+      walk = pilot.walk();
+      if (!exact_starts) burn_in = 2 * pilot.sweeps();
+      if (pilot.settled()) {
+        // The largest of many noisy times is about twice the truth.
+        sweeps_a_draw = std::max(1.0, std::floor(pilot.sweeps_to_forget() / 2));
+      } else {
+        warm.doubt = "The chains may be trapped: after " + std::to_string(pilot.sweeps()) +
+                     " sweeps, chains from scattered starts still disagreed on " +
+                     gibbs::listing(walk.model().names(), pilot.unsettled()) + "." + remedy;
+      }
+    }
+  }
+
+  const GibbsMoves moves = walk.options().moves;
+  if (burn_in > 0) {
+    std::vector<double> unused(settings.chains * walk.variables());
+    advance(walk.with({moves, Scan::systematic, burn_in}), warm.chains,
+            {unused, 1, walk.variables()}, settings.threads, poll);
+  }
+  auto thin = static_cast<std::size_t>(sweeps_a_draw);
+  if (settings.single_site && settings.scan == Scan::random) {
+    thin *= std::max<std::size_t>(1, 2 * walk.moves());  // Two random sweeps mix like one in order.
+  }
+  walk = walk.with({moves, settings.scan, settings.thin > 0 ? settings.thin : thin});
+  return warm;
+}
+
+}  // namespace chordwalk

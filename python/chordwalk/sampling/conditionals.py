@@ -1,0 +1,135 @@
+"""Gibbs sampling from the user's own full conditionals, which are Python functions."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from chordwalk.arrays import Floats
+from chordwalk.errors import CallbackError, InvalidInput
+from chordwalk.sampling.discrete import require_gibbs
+from chordwalk.sampling.sampler import Chains, Sampler, Settings, Variables
+from chordwalk.sampling.starts import named_starts
+from chordwalk.sampling.streams import load_stream, numpy_streams, save_stream
+from chordwalk.spaces.conditionals import Conditionals, as_value
+
+# A position holds the values and then each component's type, so that an index stays an integer
+# wherever a run is cut.
+_KINDS = "fib"
+_TYPES = np.float64, np.int64, np.bool_
+
+# Warm-up runs rounds of this many segments, of this many draws, at ever wider spacings.
+_SEGMENTS, _LENGTH = 4, 16
+_SPACINGS = 1, 2, 4, 8, 16, 32, 64
+
+
+class ConditionalsSampler(Sampler):
+    def __init__(self, space: Conditionals, scan: str, thin: int) -> None:
+        self._space = space
+        self.variables = Variables(space.names, np.zeros(len(space.names), dtype=bool))
+        self.tuning = {"method": "gibbs", "scan": scan, "thin": thin}
+
+    def advance(self, chains: Chains, out: Floats, threads: int) -> None:
+        for position, words, rows in zip(chains.positions, chains.streams, out, strict=True):
+            stream, state = load_stream(words), _unpack(self._space, position)
+            self._run(state, np.random.Generator(stream), rows)
+            position[:] = _pack(self._space, state)
+            save_stream(stream, words)
+
+    def _run(self, state: dict[str, Any], rng: np.random.Generator, rows: Floats) -> None:
+        space, thin = self._space, self.tuning["thin"]
+        sweep = [(name, draw, space.shapes[name]) for name, draw in space.draws.items()]
+        at_random, scalars = self.tuning["scan"] == "random", not any(space.shapes.values())
+        names = list(space.draws)
+        for row in rows:
+            for _ in range(thin):
+                for name, draw, shape in (
+                    [sweep[int(rng.random() * len(sweep))]] if at_random else sweep
+                ):
+                    try:
+                        value = draw(state, rng)
+                    except Exception as error:
+                        raise _failure(
+                            f"The conditional of {name} raised {error!r}.", state
+                        ) from error
+                    if isinstance(value, float) and not shape and math.isfinite(value):
+                        state[name] = float(value)
+                    else:
+                        state[name] = _checked(name, value, shape, state)
+            if scalars:
+                row[:] = [state[name] for name in names]
+            else:
+                np.concatenate([state[name] for name in names], axis=None, out=row)
+
+    def export(self) -> dict[str, Any]:
+        return dict(self.tuning)
+
+    @classmethod
+    def restore(cls, saved: Mapping[str, Any], space: Any = None, density: Any = None) -> Self:
+        if not isinstance(space, Conditionals):
+            raise InvalidInput(
+                "A file cannot hold functions. Pass the Conditionals again: run.extend(space=...)."
+            )
+        return cls(space, saved["scan"], saved["thin"])
+
+
+def plan(space: Conditionals, density: None, settings: Settings) -> tuple[Sampler, Chains]:
+    require_gibbs("A model given by its conditionals", settings)
+    starts = [space.start] * settings.chains
+    if settings.start is not None:
+        starts = [
+            {n: as_value(f"The start of {n}", row[n], shape) for n, shape in space.shapes.items()}
+            for row in named_starts(settings.start, list(space.draws), settings.chains)
+        ]
+    positions = np.array([_pack(space, start) for start in starts])
+    chains = Chains(positions, numpy_streams(settings.seed, settings.chains))
+    _burn_in(space, chains, settings)
+    # A call costs more than storing its result, so every sweep is kept.
+    thin = settings.thin or (len(space.draws) if settings.scan == "random" else 1)
+    return ConditionalsSampler(space, settings.scan, thin), chains
+
+
+def _burn_in(space: Conditionals, chains: Chains, settings: Settings) -> None:
+    """Run rounds of doubling length until the means of their segments no longer drift apart."""
+    segment = np.empty((settings.chains, _LENGTH, len(space.names)))
+    for spacing in _SPACINGS:
+        sampler, means, variances = ConditionalsSampler(space, "systematic", spacing), [], []
+        for _ in range(_SEGMENTS * (1 if settings.chains > 3 else 4)):
+            for draw in range(0, _LENGTH, step := max(1, _LENGTH // spacing // 4)):
+                settings.report("Burning in")
+                sampler.advance(chains, segment[:, draw : draw + step], 1)
+            with np.errstate(over="ignore", invalid="ignore"):
+                means.append(segment.mean(axis=1))
+                variances.append(segment.var(axis=1))
+        with np.errstate(over="ignore", invalid="ignore"):
+            if np.all(np.var(means, axis=(0, 1)) <= 0.4 * np.mean(variances, axis=(0, 1))):
+                return
+
+
+def _pack(space: Conditionals, state: Mapping[str, Any]) -> Floats:
+    values = [np.asarray(state[name]) for name in space.draws]
+    kinds = [_KINDS.index(value.dtype.kind) for value in values]
+    return np.concatenate([*values, kinds], axis=None, dtype=np.float64)
+
+
+def _unpack(space: Conditionals, position: Floats) -> dict[str, Any]:
+    state, first = {}, 0
+    for (name, shape), kind in zip(space.shapes.items(), position[len(space.names) :], strict=True):
+        value = position[first : (first := first + math.prod(shape))].astype(_TYPES[int(kind)])
+        state[name] = value.reshape(shape) if shape else value.item()
+    return state
+
+
+def _checked(name: str, value: Any, shape: tuple[int, ...], state: dict[str, Any]) -> Any:
+    try:
+        array = as_value(f"What the conditional of {name} returned", value, shape)
+    except InvalidInput as error:
+        raise _failure(str(error), state) from None
+    return array if shape else array.item()
+
+
+def _failure(problem: str, state: dict[str, Any]) -> CallbackError:
+    shown = repr(state)
+    shown = shown if len(shown) < 400 else shown[:400] + "..."
+    return CallbackError(f"{problem} The state was {shown}.", dict(state))

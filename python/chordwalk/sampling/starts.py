@@ -1,0 +1,58 @@
+"""Starts for spaces whose variables have names and states."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from chordwalk.arrays import Floats, as_floats
+from chordwalk.errors import InvalidInput, listing, unknown
+from chordwalk.spaces.factors import States, state_index
+
+
+def named_starts(start: Any, names: Sequence[str], chains: int) -> list[dict[str, Any]]:
+    """A value by name for each chain, from one start or one a chain: mappings, rows or a frame."""
+    if hasattr(start, "columns"):
+        start = start.to_dict("records")
+    if hasattr(start, "items") or not isinstance(start, Iterable) or isinstance(start, str):
+        start = [start]
+    start = list(start)
+    if not any(
+        isinstance(row, list | tuple | np.ndarray) or hasattr(row, "items") for row in start
+    ):
+        start = [start]
+    if len(start) not in (1, chains):
+        raise InvalidInput(
+            f"There are {len(start)} starts for {chains} chains. Give 1 or {chains}."
+        )
+    return [_by_name(row, names) for row in start] * (chains // len(start))
+
+
+def start_rows(start: Any, names: Sequence[str], categories: States, chains: int) -> Floats:
+    """A row for each chain. States go by name, but in an array of floats by index, as in draws."""
+    if isinstance(start, np.ndarray) and start.dtype.kind == "f":
+        categories = {}
+    rows = [
+        [
+            state_index(name, row[name], categories[name]) if name in categories else row[name]
+            for name in names
+        ]
+        for row in named_starts(start, names, chains)
+    ]
+    values = as_floats("start", rows)
+    if values.ndim != 2 or not np.isfinite(values).all():
+        raise InvalidInput("start must hold one finite number or state for each variable.")
+    return values
+
+
+def _by_name(row: Any, names: Sequence[str]) -> dict[str, Any]:
+    if not hasattr(row, "items"):
+        if not isinstance(row, Sequence | np.ndarray) or len(row) != len(names):
+            raise InvalidInput(f"start needs a value for each of {listing(names)}, not {row!r}.")
+        return dict(zip(names, row, strict=True))
+    values: Mapping[str, Any] = dict(row.items())
+    for name in values.keys() - set(names):
+        raise InvalidInput(unknown("name in start:", name, names))
+    if missing := [name for name in names if name not in values]:
+        raise InvalidInput(f"start has no value for {listing(missing)}.")
+    return {name: values[name] for name in names}

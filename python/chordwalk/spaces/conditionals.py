@@ -1,0 +1,64 @@
+"""A distribution given by the user's own full conditionals."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chordwalk.errors import InvalidInput, listing, unknown
+from chordwalk.spaces.factors import require_mapping, require_names
+
+Draw = Callable[[dict[str, Any], np.random.Generator], Any]
+
+
+class Conditionals:
+    """For each component, a function that draws it given all the others.
+
+    Args:
+        draws: By name, `draw(state, rng)`. `state` holds every component's current value, and all
+            randomness must come from `rng`, a NumPy Generator. A sweep calls them in this order.
+        start: A first value for each component: a number, or an array of the shape it will keep.
+
+    An array `beta` gives the columns `beta[0]`, `beta[1]` and so on.
+    """
+
+    def __init__(self, draws: Mapping[str, Draw], start: Mapping[str, Any] | None = None) -> None:
+        components = require_names(draws, '{"mu": draw_mu}')
+        for name, draw in draws.items():
+            if not callable(draw):
+                raise InvalidInput(f"{name} needs a function draw(state, rng), not {draw!r}.")
+        start = require_mapping("start", start)
+        for name in start.keys() - set(components):
+            raise InvalidInput(unknown("name in start:", name, components))
+        if missing := [name for name in components if name not in start]:
+            raise InvalidInput(f"start has no value for {listing(missing)}. Give each one.")
+        self.draws = dict(draws)
+        self.start = {name: as_value(f"The start of {name}", start[name]) for name in components}
+        self.shapes = {name: value.shape for name, value in self.start.items()}
+        self.names = tuple(
+            f"{name}[{','.join(map(str, place))}]" if shape else name
+            for name, shape in self.shapes.items()
+            for place in np.ndindex(shape)
+        )
+        if len(set(self.names)) < len(self.names):
+            raise InvalidInput("An entry of an array has the name of a component. Rename one.")
+
+    def __repr__(self) -> str:
+        return f"Conditionals({listing(self.draws)})"
+
+
+def as_value(what: str, value: Any, shape: tuple[int, ...] | None = None) -> NDArray[Any]:
+    """A checked copy of a component's value, as booleans, 64-bit integers or doubles."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InvalidInput(f"{what} has no regular shape.") from None
+    kind = array.dtype.kind
+    if kind not in "biuf" or not array.size:
+        raise InvalidInput(f"{what} must be a real number or an array of them, not {value!r}.")
+    if shape is not None and array.shape != shape:
+        raise InvalidInput(f"{what} has the shape {array.shape}, but its start has {shape}.")
+    if kind == "f" and not np.isfinite(array).all():
+        raise InvalidInput(f"{what} must be finite, but holds {array[~np.isfinite(array)][0]}.")
+    return array.astype(np.float64 if kind == "f" else bool if kind == "b" else np.int64)
