@@ -1,11 +1,24 @@
 import itertools
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import chordwalk as cw
 from chordwalk.executors import Workers, open_executor
+from toy import Toy, toy_kind  # noqa: F401
+
+
+def local_cluster():
+    return pytest.importorskip("distributed").LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    )
 
 
 @pytest.fixture(scope="module", params=["serial", "threads", "processes", "dask"])
@@ -14,11 +27,8 @@ def executor(request):
         with ThreadPoolExecutor(2) as pool:
             yield pool
     elif request.param == "dask":
-        distributed = pytest.importorskip("distributed")
         with (
-            distributed.LocalCluster(
-                n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-            ) as cluster,
+            local_cluster() as cluster,
             open_executor(scheduler=cluster.scheduler_address) as client,
         ):
             yield client
@@ -47,6 +57,38 @@ def test_an_error_comes_back_whole(executor):
     with pytest.raises(cw.CallbackError, match="no good") as caught:
         Workers(fail, executor).map([7])
     assert caught.value.point == 7
+
+
+@pytest.mark.parametrize("chains", [1, 5, 20])
+def test_a_run_is_the_same_everywhere(executor, chains):
+    asked = {"ess": 800, "chains": chains, "mean_of": lambda x: x["x0"] ** 2, "seed": 3}
+    there, here = cw.sample(Toy(), executor=executor, **asked), cw.sample(Toy(), **asked)
+    assert np.array_equal(there.draws, here.draws)
+    assert np.array_equal(there.extend(9, executor=executor).outputs, here.extend(9).outputs)
+
+
+def test_a_failure_on_a_worker_keeps_the_run(executor):
+    with pytest.raises(cw.CallbackError) as caught:
+        cw.sample(Toy(fail_at=100), draws=1000, executor=executor)
+    assert 0 < caught.value.run.length <= 100
+
+
+def test_a_run_outlives_a_dask_worker(tmp_path):
+    died = tmp_path / "died"
+
+    def die_once(frame):
+        if len(frame) > 100 and not died.exists():
+            died.touch()
+            os._exit(1)
+        return frame["x0"]
+
+    with (
+        local_cluster() as cluster,
+        cluster.get_client() as client,
+    ):
+        run = cw.sample(Toy(), draws=2000, mean_of=die_once, seed=1, executor=client)
+    assert died.exists()
+    assert np.array_equal(run.draws, cw.sample(Toy(), draws=2000, seed=1).draws)
 
 
 def test_work_that_cannot_travel_is_explained():

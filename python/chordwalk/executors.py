@@ -100,10 +100,17 @@ def open_executor(workers: int | None = None, scheduler: str | None = None) -> I
             yield client
     elif workers is not None:
         import multiprocessing
+        import signal
 
         # A forked child would inherit the locks of threads that it does not have.
         context = multiprocessing.get_context("spawn")
-        with futures.ProcessPoolExecutor(whole_number("workers", workers), context) as pool:
+        # A terminal sends Ctrl-C to the workers too. They end quietly, and this process reports.
+        with futures.ProcessPoolExecutor(
+            whole_number("workers", workers),
+            context,
+            signal.signal,
+            (signal.SIGINT, signal.SIG_DFL),
+        ) as pool:
             yield pool
     else:
         yield None

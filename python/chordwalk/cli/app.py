@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from chordwalk.cli import sample
 from chordwalk.cli.common import reporting_errors
 
-_COMMANDS: dict[str, Callable[..., None]] = {}
+_COMMANDS: dict[str, Callable[..., None]] = {"sample": sample.command}
 
 # Plain help and tracebacks keep Rich, which is slow to import, off the path of --help.
 app = typer.Typer(

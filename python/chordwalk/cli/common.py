@@ -55,12 +55,9 @@ def check_outputs(*outputs: Path | None, inputs: Iterable[Path] = ()) -> None:
 
 def print_json(summary: Mapping[str, Any]) -> None:
     """Print strict JSON. NumPy's values and paths are converted; NaN and infinity become null."""
+    from chordwalk.display import json_ready
 
-    def plain(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else str(value)
-
-    strict = json.loads(json.dumps(summary, default=plain), parse_constant=lambda _: None)
-    typer.echo(json.dumps(strict, indent=2))
+    typer.echo(json.dumps(json_ready(summary), indent=2))
 
 
 def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,7 +1,7 @@
 """`sample`: warm up, then draw until the goal is met."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,26 @@ from chordwalk.sampling.progress import Progress, TimeUp
 from chordwalk.sampling.recording import Recording, require_room
 from chordwalk.sampling.run import Continuation, Run, SavedSampler
 from chordwalk.sampling.sampler import Method, Sampler, Scan, Settings, Variables
-from chordwalk.sampling.stepping import Stepper, Transition, thread_count
+from chordwalk.sampling.stepping import Stepper, Transition
+from chordwalk.sampling.stopping import draw_to_targets
+from chordwalk.sampling.tally import Tally
 
-AfterChunk = Callable[[Recording], None]
+
+@dataclass(frozen=True)
+class Execution:
+    """Where a run is made and who watches it. None of this shows in the draws."""
+
+    threads: int | None
+    executor: Any
+    progress: Progress
+    after_chunk: Callable[[Recording], None] | None = None
+
+    def recording(self, run: Run, continuation: Continuation, transition: Transition) -> Recording:
+        threads = (
+            1 if self.threads is None and self.executor else planning.thread_count(self.threads)
+        )
+        stepper = Stepper(transition, threads, self.executor)
+        return Recording(run, continuation, stepper, self.progress, self.after_chunk)
 
 
 def sample(
@@ -71,14 +88,20 @@ def sample(
         max_seconds: A limit on the time, warm-up included.
         progress: Whether to show a bar. None shows one on a terminal.
     """
-    watch = Progress(max_seconds, progress)
+    how = Execution(threads, executor, Progress(max_seconds, progress))
     goal = Goal.checked(draws, ess, half_width, relative, mpsrf, max_draws)
     settings = planning.checked_settings(
-        seed=seed, chains=chains, method=method, scan=scan, thin=thin, rounding=rounding
+        seed=seed,
+        chains=chains,
+        method=method,
+        scan=scan,
+        thin=thin,
+        rounding=rounding,
+        threads=threads,
+        start=start,
     )
-    settings = replace(settings, start=start, threads=thread_count(threads, None))
     keep_draws = planning.flag("keep_draws", keep_draws)
-    return begin(space, density, settings, goal, mean_of, keep_draws, threads, executor, watch)
+    return begin(space, density, settings, goal, mean_of, keep_draws, how)
 
 
 def begin(
@@ -88,15 +111,12 @@ def begin(
     goal: Goal,
     mean_of: MeanOf | None,
     keep_draws: bool,
-    threads: int | None,
-    executor: Any,
-    progress: Progress,
-    after_chunk: AfterChunk | None = None,
+    how: Execution,
 ) -> Run:
     """`sample`, from checked arguments."""
     space = planning.as_space(space)
-    names = tuple(space.names)
-    _check_request(goal, settings.chains, keep_draws, mean_of, executor)
+    names, progress = tuple(space.names), how.progress
+    _check_request(goal, settings.chains, keep_draws, mean_of, how.executor)
     if mean_of is None:
         _check_names(goal, names)
     require_room(settings.chains, goal.least(settings.chains) if keep_draws else 256, len(names))
@@ -115,12 +135,9 @@ def begin(
         run = replace(run, tuning=sampler.tuning, doubts=tuple(sampler.doubts))
         continuation = Continuation(sampler, chains, goal, mean_of)
         if not keep_draws:
-            from chordwalk.sampling.tally import Tally
-
-            tally = Tally.empty(with_outputs(run.variables, run.output_names), run.chains)
+            tally = Tally(with_outputs(run.variables, run.output_names), run.chains)
             continuation = replace(continuation, tally=tally)
-        stepper = Stepper(Transition(sampler, outputs), thread_count(threads, executor), executor)
-        return _pursue(goal, Recording(run, continuation, stepper, progress, after_chunk))
+        return _pursue(goal, how.recording(run, continuation, Transition(sampler, outputs)))
 
 
 def extend(
@@ -129,18 +146,16 @@ def extend(
     space: Any,
     density: Any,
     mean_of: MeanOf | None,
-    threads: int | None,
-    executor: Any,
-    progress: Progress,
-    after_chunk: AfterChunk | None = None,
+    how: Execution,
 ) -> Run:
     """`Run.extend`, from checked arguments."""
     before = run.continuation
     if before is None:
         raise InvalidInput("The run ended during warm-up, so it has no chains. Call cw.sample.")
-    _check_request(goal, run.chains, before.tally is None, mean_of, executor)
-    threads = thread_count(threads, executor)
-    with progress:
+    _check_request(goal, run.chains, before.tally is None, mean_of, how.executor)
+    if before.tally is None:
+        require_room(run.chains, goal.least(run.chains), len(run.names))
+    with how.progress:
         sampler = _restored(before.sampler, run, space, density)
         mean_of = before.mean_of if mean_of is None else mean_of
         outputs = None
@@ -151,8 +166,7 @@ def extend(
         elif run.output_names:
             raise InvalidInput("A file cannot hold a function. Pass mean_of to extend again.")
         continuation = replace(before, sampler=sampler, goal=goal, mean_of=mean_of)
-        stepper = Stepper(Transition(sampler, outputs), threads, executor)
-        return _pursue(goal, Recording(run, continuation, stepper, progress, after_chunk))
+        return _pursue(goal, how.recording(run, continuation, Transition(sampler, outputs)))
 
 
 def _pursue(goal: Goal, recording: Recording) -> Run:
@@ -161,8 +175,6 @@ def _pursue(goal: Goal, recording: Recording) -> Run:
     try:
         recording.reserve(goal.least(recording.chains) if goal.draws else 0)
         if goal.has_target:
-            from chordwalk.sampling.stopping import draw_to_targets
-
             reasons = draw_to_targets(goal, recording)
             return recording.run("budget" if reasons else "converged", reasons)
         length = goal.least(recording.chains)
@@ -173,7 +185,10 @@ def _pursue(goal: Goal, recording: Recording) -> Run:
     except KeyboardInterrupt:
         return recording.run("interrupted")
     except TimeUp:
-        return recording.run("budget", (_late(recording.progress, "before the goal was met"),))
+        late = _late(recording.progress, "before the goal was met")
+        return recording.run(
+            "budget", (late, *(f"At the last check: {text}" for text in recording.findings))
+        )
     except CallbackError as error:
         error.run = recording.run("interrupted")
         raise

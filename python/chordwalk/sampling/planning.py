@@ -64,6 +64,8 @@ def checked_settings(
     scan: Scan,
     thin: int | None,
     rounding: bool,
+    threads: int | None,
+    start: Any = None,
 ) -> Settings:
     """The user's arguments as a planner takes them."""
     for name, value, choices in ("method", method, Method), ("scan", scan, Scan):
@@ -73,7 +75,15 @@ def checked_settings(
     if chains > MAX_CHAINS:
         raise LimitExceeded(f"chains is at most {MAX_CHAINS:,}, not {chains:,}. Draw longer ones.")
     thin = None if thin is None else whole_number("thin", thin)
-    return Settings(choose_seed(seed), chains, method, scan, thin, flag("rounding", rounding))
+    rounding, threads = flag("rounding", rounding), thread_count(threads)
+    return Settings(choose_seed(seed), chains, method, scan, thin, rounding, start, threads)
+
+
+def thread_count(threads: int | None) -> int:
+    """The user's number, or every core that this process may use."""
+    if threads is not None:
+        return min(whole_number("threads", threads), MAX_CHAINS)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def flag(name: str, value: Any) -> bool:

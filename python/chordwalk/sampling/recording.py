@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,8 @@ from chordwalk.sampling.run import Continuation, Run, StopReason
 from chordwalk.sampling.sampler import Chains
 from chordwalk.sampling.stepping import Stepper
 
-if TYPE_CHECKING:
-    from chordwalk.sampling.tally import Tally
-
-# Without kept draws, a chunk holds at most this many values, so that it stays in the cache.
-_CHUNK_VALUES = 2**18
+# Without kept draws, a chunk holds at most this many values, so that memory stays flat.
+_CHUNK_VALUES = 2**20
 # Up to this size, a finished run's draws are copied out of a store with room to spare.
 _COMPACTED_BYTES = 2**28
 
@@ -29,7 +26,8 @@ class Mark(NamedTuple):
 
     length: int
     chains: Chains
-    tally: "Tally | None"
+    # The latest chunk, if no draws are kept.
+    chunk: Floats | None = None
 
 
 def require_room(chains: int, length: int, columns: int) -> None:
@@ -53,7 +51,12 @@ class Recording:
         after_chunk: Callable[["Recording"], None] | None = None,
     ) -> None:
         self.columns = with_outputs(run.variables, run.output_names)
-        self.mark = Mark(run.length, continuation.chains, continuation.tally)
+        self.mark = Mark(run.length, continuation.chains)
+        self.tally = continuation.tally and continuation.tally.copy()
+        # What the latest check found wanting.
+        self.findings: tuple[str, ...] = ()
+        self.output_names = run.output_names
+        self.threads = stepper.threads
         self.chains = run.chains
         self.doubts = run.doubts
         self.progress = progress
@@ -65,7 +68,7 @@ class Recording:
 
     @property
     def keeps_draws(self) -> bool:
-        return self.mark.tally is None
+        return self.tally is None
 
     def values(self, length: int) -> Floats:
         """The first draws and their outputs, as (chains, length, columns)."""
@@ -89,23 +92,26 @@ class Recording:
         """Draw until each chain has `length` draws. Room for them must have been reserved."""
         chains, _, columns = self._store.shape
         while self.mark.length < length:
-            done, at, tally = self.mark
+            done, at, _ = self.mark
             self.progress.report(stage, done, max(length, expected))
             count = min(length - done, self._stepper.chunk(self.progress.seconds_left))
-            if tally is None:
+            if self.keeps_draws:
                 out = self._store[:, done : done + count]
             else:
                 out = np.empty(
                     (chains, min(count, _CHUNK_VALUES // (chains * columns) + 64), columns)
                 )
             moved = self._stepper.fill(at, out)
-            self.mark = Mark(done + out.shape[1], moved, tally and tally.added(out))
+            self.mark = Mark(done + out.shape[1], moved, None if self.keeps_draws else out)
+            self._tally_chunk()
             if self._after_chunk is not None:
                 self._after_chunk(self)
 
     def run(self, stop_reason: StopReason, reasons: tuple[str, ...] = ()) -> Run:
         """The run as it stands."""
-        length, chains, tally = self.mark
+        self._tally_chunk()
+        length, chains, _ = self.mark
+        tally = self.tally and self.tally.copy()
         values = self.values(length)
         if values.nbytes <= _COMPACTED_BYTES:
             values = np.ascontiguousarray(values)
@@ -119,3 +125,8 @@ class Recording:
             reasons=reasons,
             continuation=replace(self._continuation, chains=chains, tally=tally),
         )
+
+    def _tally_chunk(self) -> None:
+        length, _, chunk = self.mark
+        if self.tally is not None and chunk is not None:
+            self.tally.add(chunk, length - chunk.shape[1])

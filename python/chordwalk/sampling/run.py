@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,10 +11,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from chordwalk.arrays import Floats, Mask
+from chordwalk.diagnostics.agreement import Agreement, check_agreement
 from chordwalk.display import Result, Table, View, json_ready
 from chordwalk.errors import InvalidInput, import_extra, whole_number
 from chordwalk.sampling.outputs import MeanOf, with_outputs
 from chordwalk.sampling.sampler import Chains, Sampler, Variables
+from chordwalk.sampling.tally import Tally
 from chordwalk.spaces.frames import state_frame
 
 if TYPE_CHECKING:
@@ -23,7 +26,6 @@ if TYPE_CHECKING:
     from chordwalk.diagnostics.verdict import Verdict
     from chordwalk.files import PathLike
     from chordwalk.sampling.goal import Goal, HalfWidth
-    from chordwalk.sampling.tally import Tally
 
 StopReason = Literal["draws", "converged", "budget", "interrupted"]
 
@@ -111,12 +113,12 @@ class Run(Result):
     def thin(self) -> int | None:
         return self.tuning.get("thin")
 
-    @functools.cached_property
+    @property
     def ess(self) -> float:
         """The smallest bulk or tail ESS of any variable; by batch means if no draws are kept."""
-        from chordwalk.sampling.stopping import smallest_ess
-
-        return smallest_ess(self)
+        if not self.draws.size:
+            return self._tally.smallest_ess()
+        return _smallest(self._agreement.ess, default=math.nan)
 
     def to_frame(self) -> pd.DataFrame:
         """One row a draw, indexed by (chain, draw), with states by name."""
@@ -133,13 +135,12 @@ class Run(Result):
         """`n` near-independent rows: as many from each chain, as far apart as they can be."""
         import pandas as pd
 
-        from chordwalk.sampling.stopping import smallest_bulk_ess
-
         n = whole_number("n", n)
         self._require_kept("take")
         held = float(self.chains * self.length)
         if self.chains < n <= held:
-            held = min(held, max(self.chains, _ROWS_AN_EFFECTIVE_DRAW * smallest_bulk_ess(self)))
+            ess = _smallest(self._agreement.ess_bulk, default=held)
+            held = min(held, max(self.chains, _ROWS_AN_EFFECTIVE_DRAW * ess))
         if n > held:
             raise InvalidInput(
                 f"The run holds about {int(held):,} near-independent draws, not {n:,}. "
@@ -174,13 +175,17 @@ class Run(Result):
 
     def means(self) -> pd.DataFrame:
         """A row for each output and numeric variable: mean, sd, mcse and the 95% half-width."""
-        return self._tally.means()
+        import pandas as pd
+
+        return pd.DataFrame(self._tally.means()).set_index("variable")
 
     def marginals(self) -> pd.DataFrame:
         """A row for each (variable, state): probability, mcse and the 95% half-width."""
         if not self.categories:
             raise InvalidInput("The run has no categorical variable. See run.means(), run.plot().")
-        return self._tally.marginals()
+        import pandas as pd
+
+        return pd.DataFrame(self._tally.marginals()).set_index(["variable", "state"])
 
     def diagnose(self) -> Verdict:
         """Whether the chains can be trusted, with the figures behind it."""
@@ -223,15 +228,15 @@ class Run(Result):
         With neither a length nor a target, the run goes on to what it was first asked for.
         A loaded run that used callbacks needs its `space`, `density` or `mean_of` again.
         """
-        from chordwalk.sampling.driver import extend
+        from chordwalk.sampling.driver import Execution, extend
         from chordwalk.sampling.goal import Goal
         from chordwalk.sampling.progress import Progress
 
         goal = Goal.checked(draws, ess, half_width, relative, mpsrf, max_draws, self.length)
         if self.continuation and all(asked is None for asked in (draws, ess, half_width, mpsrf)):
             goal = self.continuation.goal.resumed(goal, afresh=self.stop_reason == "budget")
-        watch = Progress(max_seconds, progress)
-        return extend(self, goal, space, density, mean_of, threads, executor, watch)
+        how = Execution(threads, executor, Progress(max_seconds, progress))
+        return extend(self, goal, space, density, mean_of, how)
 
     def view(self) -> View:
         facts = {**self.tuning, "seed": self.seed}
@@ -244,17 +249,16 @@ class Run(Result):
             + ".",
             *dict.fromkeys(self.reasons + self.doubts),
         ]
-        tables = []
-        if self.length and len(means := self.means()):
-            tables.append(Table.from_frame(means))
-        if self.length and self.categories:
-            columns = self.marginals().reset_index()
-            tables.append(Table({str(name): cells.to_numpy() for name, cells in columns.items()}))
+        tables = map(Table, (self._tally.means(), self._tally.marginals()) if self.length else ())
         size = f"{self.chains:,} \N{MULTIPLICATION SIGN} {self.length:,} draws"
-        return View(f"{_HEADLINES[self.stop_reason]} {size}", lines, tables)
+        return View(f"{_HEADLINES[self.stop_reason]} {size}", lines, list(filter(len, tables)))
 
     def to_dict(self) -> dict[str, Any]:
         """A summary, without the draws."""
+
+        def rows(table: dict[str, Any]) -> list[dict[str, Any]]:
+            return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
         return json_ready(
             {
                 "stop_reason": self.stop_reason,
@@ -267,18 +271,22 @@ class Run(Result):
                 "method": self.method,
                 "thin": self.thin,
                 "seed": self.seed,
+                "means": rows(self._tally.means()),
+                "marginals": rows(self._tally.marginals()),
             }
         )
 
     @functools.cached_property
-    def _tally(self) -> Tally:
-        from chordwalk.sampling.tally import Tally
+    def _agreement(self) -> Agreement:
+        return check_agreement(self, threads=None)
 
+    @functools.cached_property
+    def _tally(self) -> Tally:
         if self.continuation and self.continuation.tally:
             return self.continuation.tally
-        tally = Tally.empty(with_outputs(self.variables, self.output_names), self.chains)
+        tally = Tally(with_outputs(self.variables, self.output_names), self.chains)
         values = np.concatenate([self.draws, self.outputs], 2) if self.output_names else self.draws
-        return tally.added(values)
+        return tally.add(values, 0)
 
     def _require_kept(self, action: str) -> None:
         if self.draws.shape[1] < self.length:
@@ -286,3 +294,8 @@ class Run(Result):
                 f"{action} needs the draws, and keep_draws=False kept none. "
                 "run.means() and run.marginals() hold the estimates."
             )
+
+
+def _smallest(values: Floats, default: float) -> float:
+    """Constants, which have NaN, are left out."""
+    return min(values[values > 0].tolist(), default=default)

@@ -4,7 +4,6 @@ The clock sizes the chunks, so that Ctrl-C loses little. It never shows in the d
 the same however they are cut.
 """
 
-import os
 import time
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,7 +13,6 @@ import numpy as np
 
 from chordwalk._core.walks import LANES
 from chordwalk.arrays import Floats
-from chordwalk.errors import whole_number
 from chordwalk.sampling.outputs import Outputs
 from chordwalk.sampling.sampler import Chains, Sampler
 
@@ -23,15 +21,6 @@ _REMOTE_CHUNK_SECONDS = 0.5
 _CHUNK_GROWTH = 8
 # Starting a thread takes about a tenth of this.
 _THREADED_SECONDS = 5e-4
-
-
-def thread_count(threads: int | None, executor: Any) -> int:
-    """The user's number, or every core that this process may use; on an executor, one a worker."""
-    if threads is not None:
-        return min(whole_number("threads", threads), 1024)
-    if executor is not None:
-        return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -63,7 +52,7 @@ class Stepper:
 
     def __init__(self, transition: Transition, threads: int, executor: Any) -> None:
         self._transition = transition
-        self._threads = threads
+        self.threads = threads
         self._workers = None
         if executor is not None:
             from chordwalk.executors import Workers
@@ -80,7 +69,7 @@ class Stepper:
     def fill(self, chains: Chains, out: Floats) -> Chains:
         """Return the moved chains. Those given stay as they are, whatever is raised."""
         count = out.shape[1]
-        threads = self._threads
+        threads = self.threads
         if self._longest > 1 and count * self._seconds_a_draw < _THREADED_SECONDS:
             threads = 1
         if self._workers is None:

@@ -18,6 +18,7 @@ from chordwalk.sampling.goal import Goal
 from chordwalk.sampling.outputs import with_outputs
 from chordwalk.sampling.run import Continuation, Run, SavedSampler, StopReason
 from chordwalk.sampling.sampler import Chains, Variables
+from chordwalk.sampling.tally import Tally
 
 FORMAT = "chordwalk run"
 VERSION = 1
@@ -122,9 +123,7 @@ def _run(header: dict[str, Any]) -> Run:
     if (going := header["continuation"]) is not None:
         tally = None
         if going["tally"] is not None:
-            from chordwalk.sampling.tally import Tally
-
-            tally = Tally.restore(with_outputs(run.variables, run.output_names), going["tally"])
+            tally = Tally(with_outputs(run.variables, run.output_names), run.chains, going["tally"])
             kept = 0
         sampler, chains = SavedSampler(**going["sampler"]), Chains(**going["chains"])
         if sampler.kind not in planning.KINDS or len(chains.positions) != run.chains:

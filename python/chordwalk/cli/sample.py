@@ -1,0 +1,166 @@
+"""`chordwalk sample`: from a model file to draws."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from chordwalk.cli.common import (
+    JsonOption,
+    ReportOption,
+    SchedulerOption,
+    SeedOption,
+    Status,
+    WorkersOption,
+    check_outputs,
+    print_json,
+)
+from chordwalk.errors import InvalidInput
+
+_STATUSES = {"budget": Status.NOT_CONVERGED, "interrupted": Status.INTERRUPTED}
+
+
+def _option(text: str, metavar: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar)
+
+
+def command(
+    model: Annotated[
+        Path, typer.Argument(help="A .lp, .mps, .xml, .json, .mat, .bif, .xosc or .toml file.")
+    ],
+    ess: Annotated[
+        float | None, _option("Stop at this effective sample size. [default: 1000]", "N")
+    ] = None,
+    draws: Annotated[
+        int | None, _option("Draws a chain: exact alone, a minimum beside a target.", "N")
+    ] = None,
+    half_width: Annotated[
+        list[str] | None,
+        _option("Stop when means are known to within E. Repeat it to name variables.", "[NAME=]E"),
+    ] = None,
+    relative: Annotated[
+        bool, typer.Option("--relative", help="Read --half-width in standard deviations.")
+    ] = False,
+    mpsrf: Annotated[float | None, _option("Stop when the MPSRF is below this.", "R")] = None,
+    max_draws: Annotated[int | None, _option("The budget, in draws a chain.", "N")] = None,
+    max_seconds: Annotated[float | None, _option("A limit on the time.", "S")] = None,
+    given: Annotated[
+        list[str] | None, _option("Evidence in a discrete model. Repeatable.", "NAME=STATE")
+    ] = None,
+    chains: Annotated[int, _option("The number of chains.", "N")] = 8,
+    method: Annotated[
+        str, _option("auto, hit-and-run, coordinate, billiard or gibbs.", "M")
+    ] = "auto",
+    scan: Annotated[str, _option("systematic or random.", "ORDER")] = "systematic",
+    thin: Annotated[int | None, _option("Moves a stored draw. [default: tuned]", "N")] = None,
+    rounding: Annotated[bool, typer.Option(help="Round the region before walking.")] = True,
+    keep_draws: Annotated[
+        bool, typer.Option(help="Keep the draws, or only means and their errors.")
+    ] = True,
+    seed: SeedOption = None,
+    threads: Annotated[int | None, _option("Threads to use. [default: all cores]", "N")] = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
+    checkpoint: Annotated[
+        Path | None, _option("Save the run here as it goes; resume if the file exists.", "FILE")
+    ] = None,
+    checkpoint_seconds: Annotated[float, _option("The time between checkpoints.", "S")] = 10,
+    output: Annotated[
+        Path | None, _option("Write the draws: .csv, .parquet or .nc.", "FILE", "-o", "--output")
+    ] = None,
+    report: ReportOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Draw from a model until the chains can be trusted."""
+    from chordwalk.executors import open_executor
+    from chordwalk.formats.output import check_output, write_draws
+    from chordwalk.formats.spaces import read
+    from chordwalk.sampling import driver, planning
+    from chordwalk.sampling.checkpoints import Checkpoint
+    from chordwalk.sampling.goal import Goal
+    from chordwalk.sampling.progress import Progress
+
+    check_outputs(output, report, checkpoint, inputs=[model])
+    if not keep_draws and (output or report):
+        raise InvalidInput("--no-keep-draws leaves no draws for -o or --report. Use --json.")
+    if output is not None:
+        check_output(output)
+    goal = Goal.checked(draws, ess, _half_widths(half_width), relative, mpsrf, max_draws)
+    shape: dict[str, Any] = {
+        "chains": chains,
+        "method": method,
+        "scan": scan,
+        "thin": thin,
+        "rounding": rounding,
+    }
+    settings = planning.checked_settings(seed=seed, threads=threads, **shape)
+    evidence = _pairs("--given", given or [])
+    space = _given(read(model), evidence)
+    saved = run = None
+    if checkpoint is not None:
+        origin = {"model": _digest(model), "given": evidence, "keep_draws": keep_draws, **shape}
+        saved = Checkpoint(checkpoint, checkpoint_seconds, origin)
+        run = saved.load(seed)
+
+    with open_executor(workers, scheduler) as executor:
+        how = driver.Execution(
+            threads, executor, Progress(max_seconds), saved and saved.after_chunk
+        )
+        if run is None:
+            run = driver.begin(space, None, settings, goal, None, keep_draws, how)
+        else:
+            run = driver.extend(run, goal, space, None, None, how)
+
+    if saved is not None:
+        saved.save(run)
+    # A run that ended in warm-up must not replace an earlier file with an empty one.
+    if output is not None and run.length:
+        write_draws(run, output)
+    if report is not None and run.length:
+        from chordwalk.pages.page import report as write_report
+
+        write_report(run, report)
+    if as_json:
+        print_json(run.to_dict())
+    else:
+        typer.echo(str(run))
+        if output is None and keep_draws and checkpoint is None:
+            typer.echo("\nThe draws were not written. To keep them, add: -o draws.csv")
+    raise typer.Exit(_STATUSES.get(run.stop_reason, Status.DONE))
+
+
+def _pairs(option: str, texts: list[str], *, from_right: bool = False) -> dict[str, str]:
+    """NAME=VALUE texts. A state may hold an equals sign, as in `>=7.5`; a number never does."""
+    pairs: dict[str, str] = {}
+    for text in texts:
+        name, sign, value = text.rpartition("=") if from_right else text.partition("=")
+        if not sign:
+            raise InvalidInput(f"{option} {text} names no variable. Write {option} NAME=VALUE.")
+        if pairs.setdefault(name.strip(), value.strip()) != value.strip():
+            raise InvalidInput(f"{option} gives {name} twice. Drop one.")
+    return pairs
+
+
+def _half_widths(texts: list[str] | None) -> float | dict[str, float] | None:
+    if not texts:
+        return None
+    single = len(texts) == 1 and "=" not in texts[0]
+    pairs = {"": texts[0]} if single else _pairs("--half-width", texts, from_right=True)
+    try:
+        widths = {name: float(text) for name, text in pairs.items()}
+    except ValueError:
+        raise InvalidInput(f"--half-width takes a number such as 0.01, not {texts}.") from None
+    return widths[""] if single else widths
+
+
+def _given(space: Any, evidence: dict[str, str]) -> Any:
+    if evidence and not hasattr(space, "given"):
+        raise InvalidInput("--given is for discrete models, such as a .bif file.")
+    return space.given(evidence) if evidence else space
+
+
+def _digest(path: Path) -> str:
+    import hashlib
+
+    with path.expanduser().open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,231 @@
+"""Where a run is checked against its targets, and what a check asks.
+
+The stops depend only on the goal and the draws: never on the clock, the chunks, or where the run
+was saved. An extended run goes over its stored draws from the first stop again, and so ends
+where an unbroken one would.
+"""
+
+import math
+
+import numpy as np
+
+from chordwalk._core.accumulators import MIN_DRAWS
+from chordwalk.arrays import Floats, Indices
+from chordwalk.diagnostics.agreement import TRUSTED_ESS, Agreement, Status, check_agreement
+from chordwalk.diagnostics.drawset import DrawSet
+from chordwalk.diagnostics.multivariate import MOST_VARIABLES, Mpsrf, Subspace
+from chordwalk.diagnostics.scale_reduction import assess_mpsrf
+from chordwalk.display import format_value
+from chordwalk.errors import LimitExceeded
+from chordwalk.sampling.goal import Goal
+from chordwalk.sampling.recording import Recording
+from chordwalk.sampling.tally import Finding, Tally
+
+_SHORTEST = 64
+# A run is at least this much longer at each stop, and at most this much.
+_LEAST_GROWTH, _MOST_GROWTH = 1.05, 16
+# An ESS below this is too rough to aim by.
+_ROUGH_ESS, _ROUGH_GROWTH = 100, 4
+# How far past the projected length to aim, since a failed check costs more than a few draws.
+_MARGIN, _SCREEN_MARGIN = 1.1, 1.25
+# The screen holds this many evenly spread variables, and as many of the slowest known.
+_SCREENED = 8
+# Beyond this many quantities, MPSRF costs more than the draws and has next to no power.
+_MOST_JOINT = 1000
+_THREADED_VALUES = 2**16
+_STOPS_A_DOUBLING = 8
+
+
+def draw_to_targets(goal: Goal, recording: Recording) -> tuple[str, ...]:
+    """Draw until the targets hold, or the budget ends. Return why the run has not converged."""
+    chains, columns = recording.chains, len(recording.columns.names)
+    budget = max(goal.budget(chains, columns, recording.keeps_draws), recording.mark.length)
+    judge = (
+        _StoredJudge(goal, recording) if recording.keeps_draws else _StreamJudge(goal, recording)
+    )
+    stop = expected = min(budget, judge.first_stop())
+    while True:
+        try:
+            recording.reserve(stop, spare=0 if goal.half_width is None else stop // 4)
+        except LimitExceeded as error:
+            return (f"The run cannot grow: {error}", *recording.findings)
+        recording.advance(stop, "Drawing", expected)
+        recording.progress.report("Checking", stop, max(stop, expected))
+        finding = judge.check(stop, last=stop == budget)
+        if stop < recording.mark.length:
+            stop = min(
+                budget, judge.next_stop(stop, finding) if finding.reasons else recording.mark.length
+            )
+            continue
+        if not finding.reasons:
+            return recording.doubts
+        recording.findings = finding.reasons
+        if stop == budget:
+            limit = "The default budget" if goal.max_draws is None else "max_draws"
+            return (*recording.doubts, *finding.reasons, _advice(f"{limit} ended the run"))
+        # Stuck chains, or a target far out of reach, need not use up a budget that nobody chose.
+        if goal.max_draws is None and 16 * stop >= budget and finding.needed * stop > 4 * budget:
+            reasons = judge.check(stop, last=True).reasons
+            return (*recording.doubts, *reasons, _advice("The default budget cannot suffice"))
+        expected = min(budget, math.ceil(stop * finding.needed))
+        stop = min(budget, judge.next_stop(stop, finding))
+
+
+def _advice(lead: str) -> str:
+    return f"{lead}. To go on, extend the run or raise max_draws."
+
+
+class _Judge:
+    def __init__(self, goal: Goal, recording: Recording) -> None:
+        self.goal = goal
+        self.recording = recording
+        self.ess = max(goal.ess or 0, TRUSTED_ESS)
+
+    def check_half_widths(self, tally: Tally) -> Finding:
+        wanted, names = self.goal.half_width, self.recording.columns.names
+        if wanted is None:
+            return Finding()
+        if isinstance(wanted, float):
+            wanted = dict.fromkeys(self.recording.output_names or names, wanted)
+        widths = np.array([wanted.get(name, np.inf) for name in names])
+        return tally.check_half_widths(widths, self.goal.relative)
+
+
+class _StreamJudge(_Judge):
+    """With no draws to go over again, the stops are a fixed geometric series."""
+
+    def first_stop(self) -> int:
+        length, least = self.recording.mark.length, self.goal.draws or 0
+        if least >= max(length, 1):
+            return least
+        return _on_series(max(length, _SHORTEST, MIN_DRAWS / self.recording.chains))
+
+    def next_stop(self, stop: int, finding: Finding) -> int:
+        return _on_series(stop + 1)
+
+    def check(self, stop: int, last: bool) -> Finding:
+        tally = self.recording.tally
+        assert tally is not None
+        widths = self.check_half_widths(tally)
+        return (
+            widths if widths.reasons and not last else _both(widths, tally.check_mixing(self.ess))
+        )
+
+
+class _StoredJudge(_Judge):
+    """Checks in rising order of cost, so that the costly ones are made only near the end."""
+
+    def __init__(self, goal: Goal, recording: Recording) -> None:
+        super().__init__(goal, recording)
+        columns = recording.columns
+        self._tally: Tally | None = None
+        self._free = np.flatnonzero(~columns.fixed)
+        self._screen: Indices | None = None
+        if len(self._free) > 3 * _SCREENED:
+            self._screen = self._free[np.linspace(0, len(self._free) - 1, _SCREENED).astype(int)]
+        self._size = len(self._free) + sum(
+            len(states) - 1 for states in columns.categories.values()
+        )
+        if goal.mpsrf is not None and self._size > MOST_VARIABLES:
+            raise LimitExceeded(
+                f"mpsrf takes at most {MOST_VARIABLES:,} variables or states, and there are "
+                f"{self._size:,}. Stop on ess instead."
+            )
+
+    def first_stop(self) -> int:
+        least = max(_SCREEN_MARGIN * self.ess, 0 if self.goal.half_width is None else MIN_DRAWS)
+        first = max(_SHORTEST, math.ceil(least / self.recording.chains))
+        # Chains that were asked for a length may meet the target there, antithetic ones above all.
+        asked = self.goal.draws or 0
+        return asked if asked * self.recording.chains >= self.ess else first
+
+    def next_stop(self, stop: int, finding: Finding) -> int:
+        return math.ceil(stop * min(max(finding.growth, _LEAST_GROWTH), _MOST_GROWTH))
+
+    def check(self, stop: int, last: bool) -> Finding:
+        """At the last stop nothing is skipped, so that the reasons name every variable at fault."""
+        columns, values = self.recording.columns, self.recording.values(stop)
+        source = DrawSet(values, columns.names, columns.categories, columns.fixed)
+        widths = Finding()
+        if self.goal.half_width is not None:
+            widths = self.check_half_widths(self._tallied(values))
+            if widths.reasons and not last:
+                return widths
+        if self._screen is not None and not last:
+            screened = self._agreement(source, self._screen)
+            if not screened.converged:
+                return self._shortfall(screened, _SCREEN_MARGIN)
+        agreement = self._agreement(source, None)
+        finding = _both(widths, self._shortfall(agreement, _MARGIN))
+        if not finding.reasons:
+            finding = self._check_jointly(agreement)
+        if self._screen is not None and finding.reasons:
+            slowest = agreement.quantities.variables[agreement.worst_first[:_SCREENED]]
+            self._screen = np.union1d(self._screen, slowest)
+        return finding
+
+    def _tallied(self, values: Floats) -> Tally:
+        tally = self._tally = self._tally or Tally(self.recording.columns, len(values))
+        return tally.add(values[:, tally.length :], tally.length)
+
+    def _agreement(self, source: DrawSet, variables: Indices | None) -> Agreement:
+        count = len(self._free if variables is None else variables) * source.draws[..., 0].size
+        threads = self.recording.threads if count > _THREADED_VALUES else 1
+        return check_agreement(source, ess=self.ess, variables=variables, threads=threads)
+
+    def _shortfall(self, agreement: Agreement, margin: float) -> Finding:
+        if agreement.converged:
+            return Finding()
+        worst, ess = agreement.status.min(), agreement.ess
+        smallest = float(min(ess[ess > 0].tolist(), default=self.ess))
+        needed = self.ess / smallest
+        growth = margin * needed
+        if smallest < _ROUGH_ESS:
+            growth = min(growth, _ROUGH_GROWTH)
+        if worst < Status.TOO_FEW_DRAWS:
+            # Chance disagreement fades only as fresh draws outweigh those behind it.
+            growth = max(growth, 1.5 if worst == Status.CHAINS_DISAGREE else _ROUGH_GROWTH)
+        return Finding(agreement.reasons, growth, needed)
+
+    def _check_jointly(self, agreement: Agreement) -> Finding:
+        """Chains can agree on each variable and still differ on a combination of them."""
+        source, target = agreement.source, self.goal.mpsrf
+        if len(source.draws) < 2 or (target is None and not 1 < self._size <= _MOST_JOINT):
+            return Finding()
+        means, variances = self._tallied(source.draws).chain_moments()
+        found = Subspace(source.draws, agreement.quantities, means, variances, agreement.summary)
+        whole = found.mpsrf()
+        if whole.alarming:
+            return Finding((whole.explain(),), 2)
+        if target is None:
+            return Finding()
+        finding = _against(whole, target, "")
+        if finding.reasons:
+            return finding
+        # Both `diagnose`, which keeps all draws, and `mpsrf`, which keeps half, must show it met.
+        halves = assess_mpsrf(source, threads=self.recording.threads)
+        return _against(halves, target, " on the second half of each chain")
+
+
+def _against(found: Mpsrf, target: float, where: str) -> Finding:
+    if found.status == "constant" or (found < target and found.status != "too few draws"):
+        return Finding()
+    if not target <= found < math.inf:
+        return Finding((found.explain(),), 2)
+    needed = (found - 1) / (target - 1)
+    reason = f"MPSRF is {format_value(found)}{where}, and should be below {target:g}."
+    return Finding((reason,), min(_SCREEN_MARGIN * needed, _ROUGH_GROWTH), needed)
+
+
+def _both(first: Finding, second: Finding) -> Finding:
+    return Finding(
+        tuple(dict.fromkeys(first.reasons + second.reasons)),
+        max(first.growth, second.growth),
+        max(first.needed, second.needed),
+    )
+
+
+def _on_series(length: float) -> int:
+    """The first length from this one on with only four significant bits: 64, 72, ..., 128, 144."""
+    step = 2 ** max(0, (math.ceil(length) // _STOPS_A_DOUBLING).bit_length() - 1)
+    return math.ceil(length / step) * step

@@ -1,0 +1,222 @@
+"""The batch means of a run's columns, and the fixed-width rule over all of them at once."""
+
+import math
+from collections.abc import Mapping
+from statistics import NormalDist
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from chordwalk._core import accumulators as core
+from chordwalk.arrays import Floats, Indices, Mask
+from chordwalk.diagnostics.quantities import Quantities
+from chordwalk.display import format_value
+from chordwalk.errors import listing
+from chordwalk.sampling.sampler import Variables
+
+_LEVEL = 0.95
+# The core's rule for one quantity...
+_LARGEST_CORRELATION = 0.3
+_BATCHES_A_SQUARED_SKEWNESS = 50
+# ...is widened where well-mixed chains would fail it, on some quantity, more often than this.
+_FALSE_DELAY = 0.1
+
+
+class Finding(NamedTuple):
+    """Why a run cannot stop yet, if it cannot, and by what factor it should grow."""
+
+    reasons: tuple[str, ...] = ()
+    growth: float = 1.0
+    # The factor that the target is estimated to need, where there is such an estimate.
+    needed: float = 1.0
+
+
+class Tally:
+    """Follows each numeric column, and one indicator for each state of a category."""
+
+    def __init__(self, columns: Variables, chains: int, saved: Floats | None = None) -> None:
+        self.columns = columns
+        self.chains = chains
+        self.quantities = Quantities.of(columns.names, columns.categories)
+        size = len(self.quantities)
+        if saved is None:
+            self._core = core.BatchMeans(size, chains, 0, _LEVEL, core.MIN_DRAWS, core.MIN_ESS)
+        else:
+            self._core = core.BatchMeans.restore(saved)
+            if (self._core.variables, self._core.chains) != (size, chains):
+                raise ValueError("the accumulators belong to another run")
+
+    def export(self) -> Floats:
+        return self._core.save()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.columns, self.chains, self.export())
+
+    def copy(self) -> Self:
+        return type(self)(self.columns, self.chains, self.export())
+
+    @property
+    def length(self) -> int:
+        return self._core.count // self.chains
+
+    def add(self, values: Floats, start: int) -> Self:
+        """Take in the draws (chains, draws, columns) that follow the first `start`.
+
+        Rows that are in already are skipped, so a call cut short by Ctrl-C can be made again.
+        """
+        taken = self._core.count - start * self.chains
+        for chain, rows in enumerate(values):
+            for block in self.quantities.blocks(rows[max(0, taken - chain * len(rows)) :]):
+                self._core.add(block, chain)
+        return self
+
+    def chain_moments(self) -> tuple[Floats, Floats]:
+        """The means and variances, as (chains, quantities)."""
+        _, means, squares = map(
+            np.array, zip(*map(self._core.moments, range(self.chains)), strict=True)
+        )
+        return means, squares / max(1, self.length - 1)
+
+    def smallest_ess(self) -> float:
+        found = self._core.estimates()
+        return float(min(found["ess"][self._free & (found["ess"] > 0)], default=math.nan))
+
+    def means(self) -> dict[str, Any]:
+        """The columns of `Run.means`."""
+        return self._table(self.quantities.states < 0)
+
+    def marginals(self) -> dict[str, Any]:
+        """The columns of `Run.marginals`."""
+        table = self._table(self.quantities.states >= 0)
+        categories = self.columns.categories
+        return {
+            "variable": table["variable"],
+            "state": [state for name in self.columns.names for state in categories.get(name, ())],
+            "probability": table["mean"],
+            "mcse": table["mcse"],
+            "half_width": table["half_width"],
+        }
+
+    def check_half_widths(self, widths: Floats, relative: bool) -> Finding:
+        """The default stopping rule. `widths` has an entry a column; infinity exempts one."""
+        found = self._core.estimates()
+        targets = np.where(self._free, widths[self.quantities.variables], np.inf)
+        if relative:
+            spread = np.sqrt(found["variance"])
+            targets *= np.where(spread > 0, spread, 1)
+        faults = self._faults(found, targets)
+        reasons = self._explain(faults)
+        excess = np.where(faults["wide"], found["half_width"] / targets, 0)
+        if not excess.any():
+            return Finding(reasons, 4 if faults["flat"].any() else 1.25)
+        worst = int(excess.argmax())
+        needed = float(min(excess[worst], 1e9)) ** 2
+        reason = (
+            f"The half-width is too wide for {self._named(_by_size(excess))}. That of "
+            f"{self.quantities.labels[worst]} is {format_value(found['half_width'][worst])}, and "
+            f"should be below {format_value(targets[worst])}: about "
+            f"{format_value(needed)} times the draws would do."
+        )
+        # Aim short of a distant mark, since the estimate is rough and these checks are cheap.
+        return Finding((reason, *reasons), max(1.05, 0.8 * needed), needed)
+
+    def check_mixing(self, ess: float) -> Finding:
+        """What accumulators alone can tell of ESS and agreement.
+
+        Batches are centred on the mean of all chains, so chains that stay apart show as batches
+        that are correlated.
+        """
+        found = self._core.estimates()
+        faults = self._faults(found, np.where(self._free, 1e300, np.inf))
+        reasons = self._explain(faults)
+        varies = self._free & (found["ess"] > 0)
+        # Where batch means are skewed by rare events, a chain may well have seen none.
+        common = varies & (found["batches"] >= _BATCHES_A_SQUARED_SKEWNESS * found["skewness"] ** 2)
+        if (still := common & (self.chain_moments()[1] == 0).any(axis=0)).any():
+            reasons += (f"Some chains never move in {self._named(np.flatnonzero(still))}.",)
+        lack = np.divide(ess, found["ess"], out=np.zeros(len(found)), where=varies)
+        if lack.max() > 1:
+            reasons += (
+                f"The ESS is below {ess:,.0f} for {self._named(_by_size(lack * (lack > 1)))}. "
+                f"The smallest is {math.floor(ess / lack.max()):,}.",
+            )
+        return Finding(reasons, needed=float(lack.max()))
+
+    @property
+    def _free(self) -> Mask:
+        return ~self.columns.fixed[self.quantities.variables]
+
+    def _table(self, chosen: Mask) -> dict[str, Any]:
+        found = self._core.estimates()
+        found, moving = found[chosen], self._moving(found)[chosen]
+        means, variances = (moments[:, chosen] for moments in self.chain_moments())
+        offsets, count = means - means[0], self._core.count
+        squares = (self.length - 1) * variances.sum(axis=0) + count * offsets.var(axis=0)
+        # Seeing no variation is no evidence that the error is zero.
+        known = (found["mcse"] < np.inf) & moving
+        free = self._free[chosen]
+        return {
+            "variable": [self.columns.names[at] for at in self.quantities.variables[chosen]],
+            "mean": means[0] + offsets.mean(axis=0) if count else found["mean"],
+            "sd": np.sqrt(squares / (count - 1)) if count > 1 else np.full(len(found), np.nan),
+            **{
+                error: np.where(free, np.where(known, found[error], np.nan), 0)
+                for error in ("mcse", "half_width")
+            },
+        }
+
+    def _moving(self, found: Any) -> Mask:
+        """For each quantity, whether its column varies: for a state, whether any other does."""
+        variables = self.quantities.variables
+        return np.bincount(variables, found["mcse"] > 0)[variables] > 0
+
+    def _faults(self, found: Any, targets: Floats) -> dict[str, Mask]:
+        codes = self._core.shortfalls(targets)
+
+        def has(*shortfalls: core.Shortfall) -> Mask:
+            return np.isin(codes, [shortfall.value for shortfall in shortfalls])
+
+        # Each quantity fails on correlation or skewness by chance in up to 2% of checks, so
+        # thousands would never pass together. The variance is corrected for r in any case.
+        judged = max(1, np.count_nonzero(targets < np.inf))
+        deviate = NormalDist().inv_cdf(1 - _FALSE_DELAY / judged)
+        batches = np.maximum(found["batches"], 1)
+        shaky = has(core.Shortfall.correlated_batches, core.Shortfall.skewed_batches)
+        correlation = np.maximum(_LARGEST_CORRELATION, deviate / np.sqrt(batches))
+        skewness = np.maximum(batches / _BATCHES_A_SQUARED_SKEWNESS, 6 * deviate**2 / batches)
+        # A large model always has some state seen only a few times. Its interval cannot be
+        # trusted, but it is within the target if even a generous bound on its probability is.
+        rarity = np.minimum(found["mean"], 1 - found["mean"]) + 2 * found["half_width"]
+        negligible = (self.quantities.states >= 0) & (rarity < targets)
+        return {
+            "missing": has(core.Shortfall.not_finite),
+            "flat": has(core.Shortfall.no_variation) & ~self._moving(found),
+            "wide": has(core.Shortfall.too_wide),
+            "short": has(core.Shortfall.too_few_draws, core.Shortfall.low_ess),
+            "correlated": shaky & (found["correlation"] > correlation),
+            "skewed": shaky & (found["skewness"] ** 2 > skewness) & ~negligible,
+        }
+
+    def _explain(self, faults: Mapping[str, Mask]) -> tuple[str, ...]:
+        sentences = {
+            "missing": "Values of {} are missing (NaN), infinite, or too large to be summed.",
+            "flat": "No variation seen in {}, which the space does not fix. Its other values may "
+            "be rare, or out of the chains' reach.",
+            "short": f"There are too few draws to trust the error of {{}}: that takes "
+            f"{core.MIN_DRAWS:,} over all chains, and an ESS of {core.MIN_ESS:,.0f}.",
+            "correlated": "The batch means of {} are correlated: the chains are slow, or disagree.",
+            "skewed": "The batch means of {} are skewed: too few rare values have been seen.",
+        }
+        return tuple(
+            sentence.format(self._named(np.flatnonzero(faults[fault])))
+            for fault, sentence in sentences.items()
+            if faults[fault].any()
+        )
+
+    def _named(self, chosen: Indices) -> str:
+        return listing(self.quantities.select(chosen).labels)
+
+
+def _by_size(values: Floats) -> Indices:
+    """The places of the values above zero, largest first."""
+    return np.argsort(-values, kind="stable")[: np.count_nonzero(values)]
