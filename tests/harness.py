@@ -34,3 +34,16 @@ def assert_moments(draws, mean, variance, *, precision=0.05):
     """The draws have these exact means and variances."""
     assert_means(draws, mean, precision=precision)
     assert_means((draws - np.asarray(mean)) ** 2, variance, precision=precision)
+
+
+def assert_uniform(space, draws, centre):
+    """On any polytope in d dimensions, (the share of the way from `centre` to the edge)^d is
+    uniform on (0, 1). `centre` must not come from these draws."""
+    points = np.vstack([centre, draws.reshape(-1, len(centre))])
+    values = np.hstack([points, points @ space.matrix.T])
+    moving = np.ptp(values[1:], axis=0) > 1e-13 * abs(values).max(axis=0)
+    lower, upper = space.limits
+    moving &= lower < upper
+    at, offsets = values[0, moving], (values[1:] - values[0])[:, moving]
+    share = np.maximum(offsets / (lower[moving] - at), offsets / (upper[moving] - at)).max(axis=1)
+    assert_moments(share.reshape(draws.shape[:2]) ** space.dimension, 1 / 2, 1 / 12)

@@ -46,5 +46,6 @@ def flux_constraints(model: Any) -> tuple[list[Constraint], list[str], list[Any]
                     net[name] = -backwards
         lower = -math.inf if constraint.lb is None else constraint.lb
         upper = math.inf if constraint.ub is None else constraint.ub
-        rows.append(Constraint(constraint.name, net, lower, upper))
+        label = "balance of " if model.metabolites.has_id(constraint.name) else ""
+        rows.append(Constraint(label + constraint.name, net, lower, upper))
     return rows, list(bounds), [b[0] for b in bounds.values()], [b[1] for b in bounds.values()]

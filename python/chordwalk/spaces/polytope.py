@@ -110,19 +110,20 @@ class Polytope:
         rows = parse_constraints(constraints, names)
         if names is None:
             names = list(dict.fromkeys(name for row in rows for name in row.coefficients))
-        return cls._from_constraints(rows, names, lower, upper)
+        return cls.from_constraints(rows, names, lower, upper)
 
     @classmethod
     def from_cobra(cls, model: Any) -> Self:
         """The net fluxes of a cobra model as it now stands, with the constraints added to it."""
         from chordwalk.spaces.fluxes import flux_constraints
 
-        return cls._from_constraints(*flux_constraints(model))
+        return cls.from_constraints(*flux_constraints(model))
 
     @classmethod
-    def _from_constraints(
+    def from_constraints(
         cls, rows: Sequence[Constraint], names: Sequence[str], lower: Any, upper: Any
     ) -> Self:
+        """From rows that give their coefficients by name."""
         column = {name: j for j, name in enumerate(names)}
         entries = (
             np.array([value for row in rows for value in row.coefficients.values()], dtype=float),

@@ -1,0 +1,99 @@
+"""Metabolic models in SBML, cobra JSON and MAT files, as polytopes of steady-state fluxes."""
+
+import io
+import re
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from chordwalk.errors import InvalidFile, import_extra
+from chordwalk.formats.text import extension, read_bytes, read_text
+from chordwalk.spaces.linear import Constraint
+from chordwalk.spaces.polytope import Polytope
+
+_FBC = "{http://www.sbml.org/sbml/level3/version1/fbc/version2}"
+
+
+def read_model(path: Path) -> Polytope:
+    kind = extension(path)
+    if kind == ".json":
+        return _through_cobra("from_json", read_text(path), "cobra JSON")
+    if kind == ".mat":
+        return _through_cobra("load_matlab_model", io.BytesIO(read_bytes(path)), "MAT")
+    try:
+        root = ElementTree.fromstring(read_bytes(path))
+    except (ParseError, DefusedXmlException, LookupError, ValueError) as error:
+        raise InvalidFile(f"This is not well-formed XML: {error}.") from error
+    model = root.find("{*}model")
+    if model is None or not root.tag.endswith("sbml"):
+        raise InvalidFile("This is not an SBML model. An OpenSCENARIO file must end in .xosc.")
+    if _is_plain(model):
+        return _from_plain_sbml(model)
+    return _through_cobra("read_sbml_model", io.StringIO(read_text(path)), "SBML")
+
+
+def _through_cobra(reader: str, source: Any, kind: str) -> Polytope:
+    read = getattr(import_extra("cobra.io", "cobra"), reader)
+    try:
+        model = read(source)
+    except Exception as error:  # cobra lets through whatever its parsers raise.
+        cause = error.__cause__ or error
+        raise InvalidFile(f"cobra cannot read this as {kind}: {cause!r}.") from error
+    return Polytope.from_cobra(model)
+
+
+def _is_plain(model: Element) -> bool:
+    """Whether stoichiometry and FBC version 2 bounds are the whole model, as in BiGG's files.
+
+    To build a cobra model takes longer than to sample it, so such a file is read directly. Older
+    dialects and boundary species have conventions that are left to cobra.
+    """
+    return model.get(f"{_FBC}strict") == "true" and all(
+        species.get("boundaryCondition") in ("false", "0")
+        for species in model.iterfind("{*}listOfSpecies/{*}species")
+    )
+
+
+def _from_plain_sbml(model: Element) -> Polytope:
+    parameters = {p.get("id"): p for p in model.iterfind("{*}listOfParameters/{*}parameter")}
+    balances: dict[str, dict[str, float]] = {
+        species.get("id", ""): {} for species in model.iterfind("{*}listOfSpecies/{*}species")
+    }
+    if model.find("{*}listOfInitialAssignments/*") is not None:
+        raise InvalidFile("Initial assignments are not supported. Give each bound as a value.")
+    names, lower, upper = [], [], []
+    for reaction in model.iterfind("{*}listOfReactions/{*}reaction"):
+        name = _cobra_name(reaction.get("id", ""), "R_")
+        names.append(name)
+        for key, bounds in ("lowerFluxBound", lower), ("upperFluxBound", upper):
+            parameter = parameters.get(reaction.get(_FBC + key))
+            bounds.append(_number(parameter, "value", f"The {key} of {name}"))
+        for side, sign in ("listOfReactants", -1), ("listOfProducts", 1):
+            for term in reaction.iterfind(f"{{*}}{side}/{{*}}speciesReference"):
+                species = term.get("species", "")
+                if species not in balances:
+                    raise InvalidFile(f"Reaction {name} uses {species!r}, which is not a species.")
+                amount = _number(term, "stoichiometry", f"The stoichiometry of {species} in {name}")
+                balances[species][name] = balances[species].get(name, 0) + sign * amount
+    rows = [
+        Constraint(f"balance of {_cobra_name(key, 'M_')}", terms, 0, 0)
+        for key, terms in balances.items()
+    ]
+    return Polytope.from_constraints(rows, names, lower, upper)
+
+
+def _number(element: Element | None, attribute: str, what: str) -> float:
+    text = None if element is None else element.get(attribute)
+    try:
+        return float(text or "")
+    except ValueError:
+        problem = "missing" if text is None else f"{text!r}, which is not a number"
+        raise InvalidFile(f"{what} is {problem}.") from None
+
+
+def _cobra_name(identifier: str, prefix: str) -> str:
+    """SBML identifiers carry a prefix, and spell a character such as "-" as __45__."""
+    spelled = re.sub(r"__(\d{1,5})__", lambda code: chr(int(code[1])), identifier)
+    return spelled.removeprefix(prefix)
