@@ -44,7 +44,8 @@ class Table:
     def numeric(self) -> list[bool]:
         """For each column, whether it holds numbers, which are set flush right."""
         return [
-            all(value is None or isinstance(value, numbers.Number) for value in column[:ROWS_SHOWN])
+            getattr(column, "dtype", np.dtype(object)).kind in "fiub"
+            or all(value is None or isinstance(value, numbers.Real) for value in column)
             for column in self.columns.values()
         ]
 
