@@ -1,8 +1,10 @@
 """ArviZ's NetCDF files: a group `posterior` whose variables lie along `chain` and `draw`."""
 
+import io
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -11,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chordwalk.arrays import Floats
-from chordwalk.errors import InvalidFile, import_extra
+from chordwalk.diagnostics.drawset import DrawSet, as_drawset
+from chordwalk.errors import ChordwalkError, InvalidFile, import_extra
+from chordwalk.formats.text import read_bytes
 
 # Each NetCDF variable takes milliseconds to write and again to read, whatever its length.
 _MOST_SEPARATE = 100
@@ -41,6 +45,28 @@ def write_posterior(
     notes = {"inference_library": "chordwalk", "states": json.dumps(states)}
     posterior = import_xarray().Dataset(variables, coordinates, notes)
     posterior.to_netcdf(path, group="posterior", engine="h5netcdf")
+
+
+def read_posterior(path: Path) -> tuple[DrawSet, int]:
+    """The posterior draws, and how many of their transitions diverged."""
+    xarray = import_xarray()
+    try:
+        groups = xarray.open_groups(io.BytesIO(read_bytes(path)), engine="h5netcdf")
+        if "/posterior" not in groups:
+            raise InvalidFile(f"{path} has no group named posterior, so it holds no ArviZ draws.")
+        posterior = groups["/posterior"]
+        found = as_drawset(posterior)
+        divergences = int(np.sum(groups.get("/sample_stats", {}).get("diverging", 0)))
+        if posterior.attrs.get("inference_library") == "chordwalk":
+            names = posterior["variable"].values if "variable" in posterior.dims else found.names
+            states = json.loads(posterior.attrs.get("states", "{}"))
+            categories = {name: tuple(each) for name, each in states.items() if name in names}
+            found = replace(found, names=tuple(map(str, names)), categories=categories)
+    except ChordwalkError:
+        raise
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise InvalidFile(f"Cannot read {path} as NetCDF 4: {error}") from None
+    return found, divergences
 
 
 def write_columns(path: Path, names: Sequence[str], columns: Sequence[NDArray[Any]]) -> None:

@@ -1,8 +1,12 @@
 """A user's file as bytes or as text, gzipped or not."""
 
 import gzip
+import io
 import math
+import os
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from chordwalk.errors import InvalidFile
@@ -23,18 +27,32 @@ def extension(path: Path) -> str:
     return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
 
 
-def read_bytes(path: PathLike) -> bytes:
-    """What the file holds, unpacked."""
+@contextmanager
+def _opened(path: PathLike) -> Iterator[io.BufferedIOBase]:
     source = as_path(path)
-    pieces: list[bytes] = []
     try:
         with gzip.open(source) if is_gzipped(source) else source.open("rb") as file:
-            while piece := file.read(_PIECE):
-                pieces.append(piece)
-                require_memory(3 * sum(map(len, pieces)), f"Reading {path}", "Use a smaller file.")
+            yield file
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InvalidFile(f"Cannot read {path}: {cause}.") from error
+
+
+def read_start(path: PathLike, size: int) -> bytes:
+    """The first bytes of a regular file. A pipe gives none, as it can be read only once."""
+    if not os.path.isfile(as_path(path)):
+        return b""
+    with _opened(path) as file:
+        return file.read(size)
+
+
+def read_bytes(path: PathLike) -> bytes:
+    """What the file holds, unpacked."""
+    pieces: list[bytes] = []
+    with _opened(path) as file:
+        while piece := file.read(_PIECE):
+            pieces.append(piece)
+            require_memory(3 * sum(map(len, pieces)), f"Reading {path}", "Use a smaller file.")
     return b"".join(pieces)
 
 

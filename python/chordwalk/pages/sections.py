@@ -8,7 +8,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -30,14 +30,15 @@ class Banner:
 
     headline: str
     lines: Sequence[str] = ()
-    tone: Literal["good", "bad", "neutral"] = "neutral"
+    passed: bool | None = None
+    """Colours the banner. None is for an answer that is neither good nor bad."""
 
 
 @dataclass(frozen=True)
 class Facts:
     """A few figures, each a label and its value."""
 
-    items: Sequence[tuple[str, str]]
+    items: Sequence[tuple[str, str]] = ()
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Page:
     title: str
     banner: Banner
     sections: Sequence[Section]
-    facts: Facts | None = None
+    facts: Facts = Facts()
 
 
 def check_page(path: PathLike) -> None:

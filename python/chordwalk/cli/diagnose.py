@@ -1,0 +1,43 @@
+"""`chordwalk diagnose`: whether the chains in some files can be trusted."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from chordwalk.cli.common import JsonOption, ReportOption, Status, check_outputs
+from chordwalk.cli.results import present
+
+
+def command(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...",
+            help="CSV, Excel, Parquet, CmdStan, CODA or ArviZ files, saved runs, or a folder.",
+        ),
+    ],
+    ess: Annotated[
+        float | None, typer.Option(metavar="N", help="Also require this effective sample size.")
+    ] = None,
+    discard: Annotated[
+        int, typer.Option(metavar="N", help="Leave out the first N draws of each chain.")
+    ] = 0,
+    trim: Annotated[
+        bool, typer.Option("--trim", help="Cut the chains to the shortest, keeping their ends.")
+    ] = False,
+    report: ReportOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say whether chains can be trusted, and how much longer to run them."""
+    from chordwalk.diagnostics.verdict import diagnose
+    from chordwalk.formats.draws import find_files, read_draws
+    from chordwalk.pages.sections import check_page
+
+    files = find_files(files)
+    check_outputs(report, inputs=files)
+    if report is not None:
+        check_page(report)
+    verdict = diagnose(read_draws(files, discard=discard, trim=trim), ess=ess)
+    present(verdict, report, as_json)
+    raise typer.Exit(Status.DONE if verdict.converged else Status.NOT_CONVERGED)

@@ -1,0 +1,103 @@
+"""The page of a run or a verdict."""
+
+import math
+from dataclasses import replace
+
+from chordwalk.diagnostics.verdict import Verdict
+from chordwalk.display import ROWS_SHOWN, Table, format_value
+from chordwalk.pages.sections import Banner, Facts, Page, Picture, Section
+from chordwalk.sampling.run import Run
+
+_PLOTS = {
+    "trace": ("Traces", "Chains that mix well cover the same band, with no trend or flat stretch."),
+    "rank": ("Ranks", "A chain whose line stays far from zero lies apart from the others."),
+    "autocorrelation": (
+        "Autocorrelation",
+        "The sooner it falls to zero, the more each draw is worth.",
+    ),
+    "marginals": ("Marginals", "Each chain's own histogram. They should be alike."),
+    "pairs": ("Pairs", "The variables against each other, coloured by chain."),
+    "half_width": (
+        "Precision",
+        "The half-width of the mean's interval. Four times the draws should halve it.",
+    ),
+    "rc": ("R_c", "The corrected variance ratio should settle at 1 as the chains grow."),
+    "mpsrf": ("MPSRF", "How far the chains disagree in the worst direction of all the variables."),
+}
+_KEY = (
+    "mcse is the standard error of the mean. ESS is the number of independent draws that the "
+    "chains are worth, for the bulk of the distribution and for its tails. rhat and rc are near 1 "
+    "when the chains agree."
+)
+# A plot shows so many variables.
+_PLOTTED = 6
+
+
+def verdict_page(verdict: Verdict) -> Page:
+    view, table = verdict.view(), verdict.table
+    facts = {
+        "Smallest ESS": table[["ess_bulk", "ess_tail"]].min(axis=None) // 1,
+        "Largest R-hat": table["rhat"].max(),
+        "MPSRF": float(verdict.mpsrf),
+        "Further draws a chain": verdict.further_draws or None,
+    }
+    shown = [
+        (label, text) for label, value in facts.items() if (text := format_value(value)) != "-"
+    ]
+    tables = Section("Variables", [_KEY, *view.tables])
+    plots = []
+    for kind in _kinds(verdict):
+        title, caption = _PLOTS[kind]
+        if len(table) > _PLOTTED and kind != "mpsrf":
+            caption += f" These are the worst of {len(table):,}."
+        plots.append(Section(title, [Picture.of(verdict.plot(kind), caption)]))
+    order = verdict.worst if len(table) > ROWS_SHOWN else table.index
+    quantiles = Table.from_frame(verdict.quantiles.loc[order], "With their standard errors")
+    return Page(
+        "Chain diagnostics",
+        Banner(view.title, view.lines, verdict.converged),
+        [tables, *plots, Section("Quantiles", [quantiles])],
+        Facts(shown),
+    )
+
+
+def _kinds(verdict: Verdict) -> list[str]:
+    """The plots that have something to show."""
+    varying = verdict.table["rhat"].count()
+    several_chains = verdict.shape[0] > 1
+    fits = {
+        "trace": True,
+        "marginals": True,
+        "rank": varying and several_chains,
+        "rc": varying and several_chains,
+        "pairs": varying > 1,
+        "mpsrf": varying > 1 and math.isfinite(verdict.mpsrf),
+    }
+    return [kind for kind in _PLOTS if fits.get(kind, varying)]
+
+
+def run_page(run: Run) -> Page:
+    view = run.view()
+    settings = {"Dimension": run.dimension, "Method": run.method, "Thinning": run.thin}
+    facts = [(label, format_value(value)) for label, value in settings.items() if value is not None]
+    facts.append(("Seed", str(run.seed)))
+    estimates = [Section("Estimates", view.tables)] if view.tables else []
+    if not run.draws.size:
+        verdicts = {"converged": True, "budget": False, "interrupted": False}
+        banner = Banner(view.title, view.lines, verdicts.get(run.stop_reason))
+        return Page("Sampling run", banner, estimates, Facts(facts))
+
+    page = verdict_page(run.diagnose())
+    banner = page.banner
+    if run.stop_reason in ("budget", "interrupted"):
+        # The chains may agree although the run fell short of the precision that was asked for.
+        agreement = ["The chains agree, as far as they go."] if banner.passed else []
+        lines = dict.fromkeys([*run.reasons, *agreement, *banner.lines])
+        banner = Banner(view.title, list(lines), passed=False)
+    return replace(
+        page,
+        title="Sampling run",
+        banner=banner,
+        sections=[*(estimates if run.output_names else []), *page.sections],
+        facts=Facts([*page.facts.items, *facts]),
+    )

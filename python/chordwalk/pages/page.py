@@ -1,0 +1,90 @@
+"""One self-contained HTML page for any result."""
+
+from dataclasses import replace
+from typing import Any
+
+from chordwalk.diagnostics.drawset import DrawSet
+from chordwalk.diagnostics.verdict import Verdict, diagnose
+from chordwalk.display import Result, Table, format_value
+from chordwalk.errors import InvalidInput
+from chordwalk.files import PathLike
+from chordwalk.pages.chains import run_page, verdict_page
+from chordwalk.pages.sections import Banner, Facts, Page, Picture, Section, check_page, write_page
+from chordwalk.sampling.run import Run
+from chordwalk.sensitivity.findings import Importance, prognosis_of
+
+_SUBJECTS = {"SobolIndices": "Sobol indices", "RareEvent": "Rare event"}
+# The heading and the caption of each kind of plot. Any other kind goes by its own name.
+_PLOTS = {
+    "bars": (
+        "Ranking",
+        "The share of the variance that each input accounts for. First order is its effect alone, "
+        "and total includes its interactions.",
+    ),
+    "matrix": ("By response", "How much of each response each input helps to predict."),
+    "prediction": (
+        "Prediction",
+        "Predictions for rows that the model had not seen. Those of a good model lie on the line.",
+    ),
+    "effects": ("Main effects", "The mean response at each value of the strongest inputs."),
+}
+
+
+def report(result: Any, path: PathLike) -> None:
+    """Write a page that opens with the answer, for a run, a verdict or any other result."""
+    check_page(path)
+    write_page(page_of(result), path)
+
+
+def page_of(result: Any) -> Page:
+    """The page of a result, whose sections may go into a larger page."""
+    if isinstance(result, Run):
+        return run_page(result)
+    if isinstance(result, Verdict | DrawSet):
+        return verdict_page(result if isinstance(result, Verdict) else diagnose(result))
+    if isinstance(result, Importance):
+        return _importance_page(result)
+    if isinstance(result, Result):
+        return _plain_page(result)
+    raise InvalidInput(
+        "report takes the result of sample, diagnose, importance, sobol or rare_event, "
+        f"not {type(result).__name__}. For an array or a frame of draws, call diagnose first."
+    )
+
+
+def _plain_page(result: Any) -> Page:
+    """What the result prints, in full, with its main plot before the tables and the rest after."""
+    view = result.view()
+    if hasattr(result, "plot_kinds"):
+        figures = {kind: result.plot(kind) for kind in result.plot_kinds}
+    else:
+        figures = {"plot": result.plot()} if hasattr(result, "plot") else {}
+    sections = []
+    for kind, figure in figures.items():
+        title, caption = _PLOTS.get(kind, (kind.replace("_", " ").capitalize(), ""))
+        sections.append(Section(title, [Picture.of(figure, caption)]))
+    if view.tables:
+        sections.insert(1, Section("Estimates", view.tables))
+    converged = getattr(result, "converged", None)
+    banner = Banner(view.title, view.lines, None if converged is None else bool(converged))
+    return Page(_SUBJECTS.get(type(result).__name__, "Result"), banner, sections)
+
+
+def _importance_page(found: Importance) -> Page:
+    page = _plain_page(found)
+    kept = found.keep if found.searched else found.keep_by_coi
+    facts = [("Rows", f"{found.rows:,}"), ("Inputs to keep", f"{len(kept)} of {len(found.names)}")]
+    if len(found.responses) == 1:
+        facts += (
+            [("CoP", format_value(found.cop)), ("Model", found.model)] if found.searched else []
+        )
+        facts += [("CoD", format_value(found.cod))]
+    sections = list(page.sections)
+    if found.searched:
+        candidates = [
+            Table.from_frame(prognosis_of(finding).candidates, f"Models of {name}, the best first")
+            for name, finding in found.findings.items()
+        ]
+        sections.append(Section("Models tried", candidates))
+        facts.append(("Seed", str(found.seed)))
+    return replace(page, title="Importance", sections=sections, facts=Facts(facts))

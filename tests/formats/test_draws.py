@@ -1,0 +1,216 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import chordwalk as cw
+from chordwalk.formats.output import write_draws
+from harness import OUTSIDE, needs_outside
+from toy import Toy, toy_kind  # noqa: F401
+
+DRAWS = np.random.default_rng(0).normal(size=(3, 20, 2))
+KEYS = pd.MultiIndex.from_product([range(1, 4), range(1, 21)], names=["chain", "draw"])
+FRAME = pd.DataFrame(DRAWS.reshape(-1, 2), KEYS, ["a", "b"]).reset_index()
+CHAINS = [pd.DataFrame(chain, columns=["a", "b"]) for chain in DRAWS]
+
+
+def assert_draws(found, draws=DRAWS, names=("a", "b")):
+    assert found.names == names
+    np.testing.assert_array_equal(found.draws, draws)
+
+
+@needs_outside
+@pytest.mark.parametrize(
+    "case, pattern",
+    [
+        ("cmdstan_logistic", "*.csv"),
+        ("coda_line", "*.out"),
+        ("coda_line", "*.ind"),
+        ("coda_line", ""),
+    ],
+)
+def test_other_samplers_files_give_the_figures_of_posterior_and_coda(case, pattern):
+    folder = OUTSIDE / "chains" / case
+    expected = json.loads((folder / "expected.json").read_text())
+    figures = pd.DataFrame(expected["variables"]).set_index("variable")
+    found = cw.read_draws(folder / pattern)
+    assert found.draws.shape == (expected["chains"], expected["draws"], len(figures))
+    assert found.names == tuple(figures.index)
+    columns = ["mean", "sd", "rhat", "ess_bulk", "ess_tail"]
+    np.testing.assert_allclose(cw.diagnose(found).table[columns], figures[columns], rtol=1e-8)
+    np.testing.assert_allclose(cw.gelman_rubin(found, discard=0).psrf, figures["coda_psrf"], 1e-8)
+
+
+@pytest.mark.parametrize(
+    "names", [("p", "q", "r"), ("=1+1", "a/b", "chain"), ("draw", "iter", "θ")]
+)
+@pytest.mark.parametrize("kind", ["csv", "csv.gz", "parquet", "nc", "saved"])
+def test_our_own_files_read_back(tmp_path, kind, names):
+    if kind == "nc":
+        pytest.importorskip("h5netcdf")
+    run = cw.sample(Toy(3, rare=0.4), draws=30, chains=2, seed=1)
+    states = {names[2]: ("-low", "@high", "never")}
+    run = replace(run, variables=replace(run.variables, names=names, categories=states))
+    path = tmp_path / f"draws.{kind}"
+    run.save(path) if kind == "saved" else write_draws(run, path)
+    found = cw.read_draws(path)
+    assert_draws(found, run.draws, names)
+    assert found.categories[names[2]][:2] == ("-low", "@high")
+
+
+LAYOUTS = {
+    "plain": FRAME,
+    "shuffled": FRAME.sample(frac=1, random_state=0).sort_values("chain"),
+    "interleaved": FRAME.sort_values(["draw", "chain"]).drop(columns="draw"),
+    "capitals": FRAME.rename(columns={"chain": "Chain ID", "draw": "ITERATION"}),
+    "lettered": FRAME.assign(chain=FRAME["chain"].map({1: "A", 2: "B", 3: "C"})),
+    "steps": FRAME.rename(columns={"draw": "step"}),
+    "posterior": FRAME.rename(columns={"chain": ".chain", "draw": ".iteration"}).assign(
+        **{".draw": range(60)}
+    ),
+    "long": FRAME.melt(["chain", "draw"], var_name="Parameter"),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts_of_one_file(tmp_path, layout):
+    LAYOUTS[layout].to_csv(tmp_path / "d.csv", index=False)
+    assert_draws(cw.read_draws(tmp_path / "d.csv"))
+
+
+def test_a_column_a_chain(tmp_path):
+    pd.DataFrame(DRAWS[..., 0].T).add_prefix("Chain ").to_csv(tmp_path / "d.csv")
+    assert_draws(cw.read_draws(tmp_path / "d.csv"), DRAWS[..., :1], ("x",))
+
+
+def test_a_file_a_chain(tmp_path):
+    paths = [tmp_path / f"chain{number}.csv" for number in (1, 2, 10)]
+    for chain, path, order in zip(CHAINS, paths, ["ab", "ba", "ab"], strict=True):
+        chain[list(order)].to_csv(path)
+    for asked in (paths, paths + paths, tmp_path, str(tmp_path / "chain*.csv")):
+        assert_draws(cw.read_draws(asked))
+    assert cw.read_draws(paths).chain_names == ("chain1.csv", "chain2.csv", "chain10.csv")
+    assert_draws(cw.read_draws(paths, discard=5), DRAWS[:, 5:])
+
+
+def test_a_sheet_a_chain(tmp_path):
+    with pd.ExcelWriter(tmp_path / "d.xlsx") as book:
+        for number, chain in enumerate(CHAINS):
+            chain.round(6).to_excel(book, sheet_name=f"chain {number}", index=False)
+    assert_draws(cw.read_draws(tmp_path / "d.xlsx"), DRAWS.round(6))
+
+
+def test_states_are_matched_between_files(tmp_path):
+    (tmp_path / "1.csv").write_text("x,road\n1,wet\n2,wet\n")
+    (tmp_path / "2.csv").write_text("x,road\n1,dry\n2,wet\n")
+    found = cw.read_draws(tmp_path)
+    states = np.take(found.categories["road"], found.draws[..., 1].astype(int))
+    assert states.tolist() == [["wet", "wet"], ["dry", "wet"]]
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_unequal_chains_are_cut_only_on_request(tmp_path, apart):
+    parts = [CHAINS[0], CHAINS[1][4:], CHAINS[2]] if apart else [FRAME[4:]]
+    for number, part in enumerate(parts):
+        part.to_csv(tmp_path / f"{number}.csv", index=False)
+    with pytest.raises(cw.InvalidFile, match=r"differ in length.*16.*trim"):
+        cw.read_draws(tmp_path)
+    assert_draws(cw.read_draws(tmp_path, trim=True), DRAWS[:, 4:])
+
+
+def write_stan(path, chain, divergent=0, **settings):
+    settings = {"stan_version_major": 2, "method": "sample (Default)", **settings}
+    table = chain.assign(lp__=-1.0, energy__=2.0, divergent__=divergent).to_csv(index=False)
+    header, rows = table.split("\n", 1)
+    comments = "".join(f"#   {name} = {value}\n" for name, value in settings.items())
+    path.write_text(f"{comments}{header}\n# Adaptation terminated\n# 0.5, 0.7\n{rows}# \n# 1 s\n")
+    return path
+
+
+@pytest.mark.parametrize("saved, first", [("1", 4), ("true", 4), ("false (Default)", 0)])
+def test_stans_saved_warm_up_is_left_out(tmp_path, saved, first):
+    path = write_stan(tmp_path / "s.csv", CHAINS[0], save_warmup=saved, num_warmup=10, thin=3)
+    found = cw.read_draws(path)
+    assert found.names == ("a", "b", "lp__")
+    np.testing.assert_array_equal(found.draws[0, :, :2], DRAWS[0, first:])
+    assert not found.doubts
+
+
+def test_divergences_count_against_the_chains(tmp_path):
+    verdict = cw.diagnose(cw.read_draws(write_stan(tmp_path / "s.csv", CHAINS[0], [1, 0] * 10)))
+    assert "divergent transitions (10)" in verdict.reasons[0]
+
+
+def test_stans_approximations_are_no_chains(tmp_path):
+    with pytest.raises(cw.InvalidFile, match="variational"):
+        cw.read_draws(write_stan(tmp_path / "s.csv", CHAINS[0], method="variational"))
+
+
+@pytest.fixture
+def jags(tmp_path):
+    (tmp_path / "CODAindex.txt").write_text("a 1 20\nb[1,2] 21 40\n")
+    for number, chain in enumerate(DRAWS, 1):
+        lines = [f"{1001 + i % 20}  {value}\n" for i, value in enumerate(chain.T.ravel())]
+        (tmp_path / f"CODAchain{number}.txt").write_text("".join(lines))
+    return tmp_path
+
+
+@pytest.mark.parametrize("pattern", ["", "*.txt", "CODAindex.txt", "CODAchain*"])
+def test_coda(jags, pattern):
+    assert_draws(cw.read_draws(jags / pattern), names=("a", "b[1,2]"))
+
+
+@pytest.mark.parametrize(
+    "index, cause",
+    [
+        (None, "Give its index"),
+        ("a 1 20\nb 21 41\n", "does not match"),
+        ("a 1 10\nb 11 40\n", "differ in length"),
+        ("a 1 20\nb 21\n", "line 2"),
+    ],
+)
+def test_coda_that_does_not_fit(jags, index, cause):
+    path = jags / "CODAindex.txt"
+    path.unlink() if index is None else path.write_text(index)
+    with pytest.raises(cw.InvalidFile, match=cause):
+        cw.read_draws(jags / "CODAchain1.txt")
+
+
+def test_arviz_files_both_ways(tmp_path):
+    arviz, xarray = pytest.importorskip("arviz"), pytest.importorskip("xarray")
+    axes = ("chain", "draw")
+    groups = {
+        "posterior": xarray.Dataset({"w": ((*axes, "school"), DRAWS)}, {"school": ["p", "q"]}),
+        "sample_stats": xarray.Dataset({"diverging": (axes, DRAWS[..., 0] > 1)}),
+    }
+    for name, group in groups.items():
+        group.to_netcdf(tmp_path / "fit.nc", mode="a", group=name, engine="h5netcdf")
+    found = cw.read_draws(tmp_path / "fit.nc")
+    assert_draws(found, names=("w[p]", "w[q]"))
+    assert f"({np.sum(DRAWS[..., 0] > 1)})" in found.doubts[0]
+
+    run = cw.sample(Toy(), draws=10, seed=1)
+    write_draws(run, tmp_path / "ours.nc")
+    posterior = arviz.from_netcdf(tmp_path / "ours.nc").posterior
+    np.testing.assert_array_equal(posterior["x1"], run.draws[..., 1])
+
+
+@pytest.mark.parametrize(
+    "files, cause",
+    [
+        ({}, "no such file"),
+        ({"1.csv": "a\n1\n", "2.csv": "b\n1\n"}, "differ in a, b"),
+        ({"1.csv": "draw,a\n1,1\n2,1\n1,3\n2,1\n"}, "column named chain"),
+        ({"1.csv": "chain,a\n1,1\n,2\n"}, "Row 3 has no chain"),
+        ({"1.csv": "chain,draw\n1,1\n"}, "no draws"),
+        ({"1.nc": "text"}, "NetCDF|install"),
+        ({"1.npz": "text"}, "1.npz"),
+    ],
+)
+def test_refusals_name_the_cause(tmp_path, files, cause):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    with pytest.raises(cw.ChordwalkError, match=cause):
+        cw.read_draws(tmp_path)
