@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import chordwalk as cw
-from chordwalk.formats.formulas import escape, unescape
 from chordwalk.formats.output import check_output, write_draws, write_table
 from chordwalk.formats.tables import read_table
+from chordwalk.formulas import escape, unescape
 from toy import Toy, toy_kind  # noqa: F401
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=40, database=None)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from chordwalk.arrays import Indices
 from chordwalk.errors import InvalidFile
-from chordwalk.formats.formulas import unescape
+from chordwalk.formulas import unescape
 
 # Gaps in a column of numbers. In a column of labels they are labels, the empty one aside.
 GAPS = ("", "-", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A")

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from chordwalk.errors import InvalidFile, InvalidInput
 from chordwalk.files import PathLike, as_path, check_writable, replacing
-from chordwalk.formats.formulas import escape
 from chordwalk.formats.netcdf import import_xarray, write_columns, write_posterior
 from chordwalk.formats.text import extension, is_gzipped
+from chordwalk.formulas import escape
 
 if TYPE_CHECKING:
     import pandas as pd
