@@ -150,7 +150,7 @@ void Program::add_weighed(const Graph& graph, std::span<const Index> block) {
                      add_terms(graph, bucket.separator(), bucket.scope, 1), used});
     messages.push_back(used + std::size_t{rows} * states);
     used = messages.back() + rows;
-    cost_ += 2 + graph.entries(bucket.scope) * (1 + 0.2 * (last - first));
+    cost_ += 2 + graph.entries(bucket.scope) * (1 + 0.4 * (last - first));
   }
   scratch_ = std::max(scratch_, used);
   steps_.insert(steps_.end(), draws.rbegin(), draws.rend());

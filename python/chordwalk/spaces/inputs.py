@@ -79,22 +79,29 @@ class Inputs:
         return self.discrete.states if self.discrete else {}
 
     @functools.cached_property
+    def numeric(self) -> dict[str, Range | Distribution]:
+        """The distribution of each input that is not categorical."""
+        return {n: m for n, m in self.marginals.items() if not isinstance(m, Categories)}
+
+    @functools.cached_property
     def polytope(self) -> "Polytope | None":
         """The region of the continuous inputs that the constraints tie, if there are any."""
-        return self.region(list(self._numeric(self.dependent))) if self.constraints else None
+        tied = [name for name in self.dependent if name in self.numeric]
+        return self.region(tied) if tied else None
 
     def region(self, names: Sequence[str]) -> "Polytope":
         """Where these continuous inputs can lie. They must include all that constraints tie."""
         from chordwalk.spaces.polytope import Polytope
 
-        marginals = self._numeric(names).values()
+        marginals = [self.numeric[name] for name in names]
         lower, upper = [m.low for m in marginals], [m.high for m in marginals]
         return Polytope._from_constraints(self.constraints, names, lower, upper)
 
     @property
     def dimension(self) -> int:
         """The number of ways in which the inputs other than categories can vary."""
-        free = sum(m.low < m.high for m in self._numeric(self.independent).values())
+        alone = (self.numeric[name] for name in self.independent if name in self.numeric)
+        free = sum(marginal.low < marginal.high for marginal in alone)
         return free + (self.polytope.dimension if self.polytope else 0)
 
     def quantiles(self, cube: Floats, names: Sequence[str] | None = None) -> Floats:
@@ -122,15 +129,12 @@ class Inputs:
         tied = f"; dependent: {listing(self.dependent)}" if self.dependent else ""
         return f"Inputs({listing(self.names)}{tied})"
 
-    def _numeric(self, names: Sequence[str]) -> dict[str, Range | Distribution]:
-        return {n: m for n in names if not isinstance(m := self.marginals[n], Categories)}
-
     def _fold(self, constraint: Constraint) -> Constraint | None:
         """Substitute constants. If one input is left, narrow it; if more, return the rest."""
         terms, shift, size = {}, 0.0, 0.0
         for name, coefficient in constraint.coefficients.items():
             marginal = self.marginals[name]
-            if isinstance(marginal, Categories) or not getattr(marginal, "continuous", True):
+            if isinstance(marginal, Categories) or not marginal.continuous:
                 raise InvalidInput(
                     f"The constraint {constraint.text!r} names {name}, which is discrete. "
                     "Constraints are for continuous inputs; tie categories with forbidden=."

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Range:
 
     low: float
     high: float
+    continuous: ClassVar[bool] = True
 
     def quantile(self, probabilities: Floats) -> Floats:
         return np.minimum(self.low + (self.high - self.low) * probabilities, self.high)
@@ -87,6 +88,36 @@ def parse_marginal(name: str, value: Any) -> Marginal:
         f"Input {name} must be a range (low, high), a SciPy distribution, a list of states or "
         f"a mapping of states to weights, not {value!r}."
     )
+
+
+def export_marginal(marginal: Range | Distribution) -> dict[str, Any]:
+    """As JSON values. Only SciPy's own frozen distributions can be named; others get no family."""
+    saved: dict[str, Any] = {"low": marginal.low, "high": marginal.high}
+    if isinstance(marginal, Distribution):
+        law = marginal.scipy
+        saved["family"] = None
+        if hasattr(law, "dist") and type(_family(law.dist.name)) is type(law.dist):
+            saved["family"] = law.dist.name
+            saved["arguments"] = [float(value) for value in law.args]
+            saved["keywords"] = {key: float(value) for key, value in law.kwds.items()}
+    return saved
+
+
+def restore_marginal(saved: Mapping[str, Any]) -> Range | Distribution | None:
+    if "family" not in saved:
+        return Range(saved["low"], saved["high"])
+    if (family := _family(saved["family"])) is None:
+        return None
+    return Distribution(
+        family(*saved["arguments"], **saved["keywords"]), saved["low"], saved["high"]
+    )
+
+
+def _family(name: str | None) -> Any:
+    from scipy import stats
+
+    family = getattr(stats, str(name), None)
+    return family if isinstance(family, stats.rv_continuous | stats.rv_discrete) else None
 
 
 def _range(name: str, low: Any, high: Any) -> Range:
