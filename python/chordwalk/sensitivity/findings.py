@@ -15,6 +15,10 @@ from chordwalk.sensitivity.search import Model
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+DEPENDENT = (
+    "The inputs depend on each other: first includes what an input tells of the others, total is "
+    "what it alone adds, and shapley ranks them."
+)
 _POOR_COP = 0.7
 
 
@@ -178,11 +182,7 @@ class Importance(Result):
             else:
                 shown = shown.sort_values("coi", ascending=False, kind="stable").round(4)
             tables.append(Table.from_frame(shown, f"Shares of the variance of {name}"))
-        if self.dependent:
-            lines.append(
-                "The inputs depend on each other: first includes what an input tells of the "
-                "others, total is what it alone adds, and shapley ranks them."
-            )
+        lines += [DEPENDENT] if self.dependent else []
         title = f"Importance of {len(self.names):,} inputs, from {self.rows:,} rows"
         return View(title, [*lines, *self.notes], tables)
 

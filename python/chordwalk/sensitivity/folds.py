@@ -8,6 +8,8 @@ import numpy as np
 from chordwalk.arrays import Floats, Indices
 from chordwalk.sensitivity.rows import Rows
 
+Split = tuple[Indices, Indices]
+
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 6000
 
@@ -36,7 +38,7 @@ class Folds:
     """`order` arranges the rows; each split holds positions in it, to fit on and to hold out."""
 
     order: Indices
-    splits: list[tuple[Indices, Indices]]
+    splits: list[Split]
     # The correlation of neighbouring rows, or 0 if the rows are in no meaningful order.
     correlation: float
     description: str
@@ -62,22 +64,23 @@ class Folds:
                 folds = 4 if len(sizes) % 4 == 0 else min(len(sizes), _FOLDS)
                 held = [chains % folds == fold for fold in range(folds)]
                 splits = [(order[~each], order[each]) for each in held]
-                return cls(order, _enough(splits), correlation, "whole chains held out")
+                return cls(order, _first(splits), correlation, "whole chains held out")
         gap = int(min(3 / (1 - correlation), count / 10)) if correlation else 0
         return cls(order, even_splits(count, gap), correlation, "contiguous blocks held out")
 
 
-def even_splits(count: int, gap: int = 0) -> list[tuple[Indices, Indices]]:
+def even_splits(count: int, gap: int = 0, enough: int = _ENOUGH_HELD_OUT) -> list[Split]:
     """Contiguous folds. The `gap` rows on either side of one are neither fitted nor held out."""
     rows = np.arange(count)
     blocks = np.array_split(rows, min(count, _FOLDS if count > 150 else 2 * _FOLDS))
-    return _enough([(rows[(rows < b[0] - gap) | (rows > b[-1] + gap)], b) for b in blocks])
+    splits = [(rows[(rows < b[0] - gap) | (rows > b[-1] + gap)], b) for b in reversed(blocks)]
+    return _first(splits, enough)
 
 
-def _enough(splits: list[tuple[Indices, Indices]]) -> list[tuple[Indices, Indices]]:
+def _first(splits: list[Split], enough: int = _ENOUGH_HELD_OUT) -> list[Split]:
     """A large table needs only its first folds for a precise CoP."""
     held = np.cumsum([len(held) for _, held in splits])
-    return splits[: int(np.searchsorted(held, _ENOUGH_HELD_OUT)) + 1]
+    return splits[: int(np.searchsorted(held, enough)) + 1]
 
 
 def thinned(count: int, most: float) -> slice:

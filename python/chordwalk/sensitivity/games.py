@@ -14,6 +14,7 @@ from scipy import linalg
 
 from chordwalk.arrays import Floats, Indices, Mask
 from chordwalk.sensitivity.basis import Basis, Expansion, as_products, as_terms
+from chordwalk.sensitivity.folds import thinned
 from chordwalk.sensitivity.regression import (
     RIDGE,
     Elimination,
@@ -197,7 +198,8 @@ def _dictionary(
     guide: Expansion, basis: Basis, points: Floats, values: Floats, rule: Selection, rows: float
 ) -> Indices:
     """The terms from which conditional means are built, the most needed first."""
-    features = basis.features(points)
+    some = thinned(len(points), 12_000)
+    features, values = basis.features(points[some]), values[some]
     strength = guide.coefficients**2 @ guide.members
     varying = np.unique(basis.owner[1:])
     searched = varying[np.argsort(-strength[varying], kind="stable")[:_MOST_SEARCHED]]

@@ -15,6 +15,7 @@ from chordwalk.sensitivity.basis import Basis, Expansion, term_values
 
 _MOST_INPUTS = 40
 _TILE = 2**15  # Cells of a kernel matrix that are worked on at once, within the cache.
+_TUNING_ROWS = 1024
 _EXPANDED_TERMS = 6000
 
 
@@ -71,7 +72,7 @@ class _Posterior:
         self.roots = kernel.roots(features)
         self.signal = kernel.matrix(self.roots, self.roots)
         matrix = self.signal.copy()
-        matrix.flat[:: len(matrix) + 1] += kernel.nugget + 1e-13 * np.diag(matrix)
+        matrix.flat[:: len(matrix) + 1] += kernel.nugget + 1e-12 * np.diag(matrix)
         self.factor = linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
         targets = np.column_stack([np.ones(len(response)), response])
         self.unit, solved = linalg.cho_solve((self.factor, False), targets, check_finite=False).T
@@ -187,10 +188,11 @@ class Kriging:
         noise = np.mean((response - guide.predict(points)) ** 2) / self._spread**2
         start = _first_guess(guide, self._spread**2, max(2 * noise, 1e-9), len(points))
         standard = (response - self._center) / self._spread
-        posterior = _maximise(self.basis, start, self._features, standard)
+        some = slice(_TUNING_ROWS)
+        posterior = _maximise(self.basis, start, self._features[:, some], standard[some])
+        if len(points) > _TUNING_ROWS:
+            posterior = _Posterior(posterior.kernel, self._features, standard)
         self._kernel, self._dual, self._mean = posterior.kernel, posterior.dual, posterior.mean
-        # Leave-one-out residuals. They flatter a little, since the weights have seen every row.
-        self.residuals: Floats = self._spread * self._dual / np.diag(posterior.precision())
 
     @property
     def used(self) -> Mask:

@@ -90,6 +90,13 @@ def cop_matrix(tables: Mapping[str, pd.DataFrame], cops: Mapping[str, float]) ->
     return heat_map(pd.concat([values[strongest], whole], axis=1), "CoP of each input")
 
 
+def pair_matrix(response: str, pairs: pd.Series) -> Figure:
+    values = pairs.unstack().combine_first(pairs.unstack().T)
+    strongest = values.max().sort_values(ascending=False, kind="stable").index[:_MOST_BARS]
+    title = f"Second-order shares of {_short(response)}"
+    return heat_map(values.loc[strongest, strongest], title)
+
+
 def prediction(held_out: Mapping[str, tuple[pd.DataFrame, float]]) -> Figure:
     with figure(*_grid(len(held_out), 3), panel=(4.0, 3.8)) as (made, axes):
         for panel, response, (rows, cop) in _panels(axes, held_out):

@@ -1,7 +1,7 @@
 """Which inputs matter, from a table of runs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
 
@@ -19,9 +19,9 @@ from chordwalk.sensitivity.folds import Folds, thinned
 from chordwalk.sensitivity.games import DependentGame, Game, IndependentGame, inputs_to_keep
 from chordwalk.sensitivity.population import Population
 from chordwalk.sensitivity.regression import Polynomial
-from chordwalk.sensitivity.rows import Rows, parse_groups, require_variation
+from chordwalk.sensitivity.rows import Rows, drops_missing, parse_groups, require_variation
 from chordwalk.sensitivity.search import Optimum, find_optimum, surrogate_basis
-from chordwalk.sensitivity.shares import KINDS, Evidence, index_columns
+from chordwalk.sensitivity.shares import Evidence, index_columns, ordered, unknown_columns
 from chordwalk.sensitivity.sparse import Selection
 
 __all__ = ["Importance", "importance"]
@@ -64,13 +64,13 @@ def importance(
         missing: "drop" leaves out rows with a missing or infinite value.
     """
     asked = Polynomial(whole_number("degree", degree), bool(interactions))
-    _check_options(asked, coi_min, missing, test)
+    _check_options(asked, coi_min, test)
     seed = choose_seed(seed)
     population = None if inputs is None else Population(inputs)
     rows = Rows.read(
         X,
         y,
-        drop_missing=missing == "drop",
+        drop_missing=drops_missing(missing),
         categorical=[categorical] if isinstance(categorical, str) else categorical,
         declared=population and population.columns,
     )
@@ -83,7 +83,7 @@ def importance(
     # Responses are brought to unit size, so that their squares neither overflow nor vanish.
     offsets, scales = np.median(rows.responses, axis=0), np.ptp(rows.responses, axis=0)
     unit = replace(rows, responses=(rows.responses - offsets) / scales)
-    tested = None if test is None else _test_rows(test, rows, missing == "drop")
+    tested = None if test is None else _test_rows(test, rows, drops_missing(missing))
 
     with one_blas_thread():
         plain = Basis(measures, asked.degree, plain=True)
@@ -114,13 +114,11 @@ def importance(
     )
 
 
-def _check_options(asked: Polynomial, coi_min: Any, missing: Any, test: Any) -> None:
+def _check_options(asked: Polynomial, coi_min: Any, test: Any) -> None:
     if asked.degree > _HIGHEST_DEGREE:
         raise LimitExceeded(f"degree may be at most {_HIGHEST_DEGREE}, not {asked.degree}.")
     if not isinstance(coi_min, Real) or not 0 <= float(coi_min) < 1:
         raise InvalidInput(f"coi_min must be a share, such as 0.05 for 5%, not {coi_min!r}.")
-    if missing not in ("error", "drop"):
-        raise InvalidInput(f'missing must be "error" or "drop", not {missing!r}.')
     if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
         raise InvalidInput("test must be a pair (X, y) of other rows and their responses.")
 
@@ -240,8 +238,7 @@ class _Study:
         points, response = self.points[some], self.responses[some, index]
         fitted, expansion = optimum.model.predict(points), optimum.model.expansion()
         cop = max(optimum.cop, 0.0)
-        columns = {f"{k}{end}": np.zeros(len(sets)) for k in KINDS for end in ("", "_low")}
-        columns |= {f"{kind}_high": np.ones(len(sets)) for kind in KINDS}
+        columns = unknown_columns(len(sets))
         kept, effects = np.zeros(len(names), dtype=bool), {}
         if np.ptp(fitted) > 0:
             game: Game = IndependentGame(expansion, points)
@@ -265,10 +262,9 @@ class _Study:
                 curve = offset + scale * (fitted.mean() + means[k])
                 effects[name] = self._main_effect(name, points[:, k], curve)
         constant = ~sets[:, np.unique(self.basis.owner[1:])].any(axis=1)
-        ends = [f"{kind}_{end}" for kind in KINDS for end in ("low", "high")]
         table = finding.table.assign(
             cop=cop * columns["total"],
-            **{name: np.where(constant, 0.0, columns[name]) for name in (*KINDS, *ends)},
+            **{name: np.where(constant, 0.0, column) for name, column in ordered(columns).items()},
         )
         candidates = pd.DataFrame(optimum.candidates).rename(columns={"name": "model"})
         held_out = {"observed": optimum.observed, "predicted": optimum.predicted}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from chordwalk.arrays import Floats, Indices, Mask, as_floats
 from chordwalk.errors import InvalidInput, LimitExceeded, listing, unknown
+from chordwalk.spaces.frames import state_frame
 
 MOST_INPUTS = 5000
 MOST_STATES = 500
@@ -55,6 +56,12 @@ class Columns:
                 raise InvalidInput(unknown(f"state of {name}", state, self.states[name]))
             points[:, index] = np.where(codes < 0, np.nan, codes)
         return points
+
+    def decode(self, points: Floats) -> pd.DataFrame:
+        """The points as a model takes them. The frame may share their memory."""
+        if self.states:
+            return state_frame(points, self.names, self.states)
+        return pd.DataFrame(points, columns=list(self.names), copy=False)
 
 
 def _states(name: str, column: pd.Series) -> tuple[Any, ...]:
@@ -119,7 +126,7 @@ def _array_frame(table: Any, names: Sequence[str] | None) -> pd.DataFrame:
     return pd.DataFrame(array, index=index, columns=list(columns), copy=False)
 
 
-def split_responses(frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+def split_responses(frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, Any]:
     """The inputs and the responses. `y` is values, names of columns, or a model to call."""
     if callable(y):
         y = y(frame.copy())
@@ -130,42 +137,52 @@ def split_responses(frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, pd.DataF
                 raise InvalidInput(unknown("response", name, frame.columns))
         named = list(dict.fromkeys(named))
         return frame.drop(columns=named), frame[named]
-    if isinstance(y, pd.Series | pd.DataFrame) and not y.index.equals(frame.index):
-        labelled = not any(isinstance(each.index, pd.RangeIndex) for each in (y, frame))
-        same = len(y) == len(frame) and y.index.is_unique and y.index.isin(frame.index).all()
-        if same and labelled:
-            y = y.reindex(frame.index)
-    responses = as_responses(y, len(frame))
-    # A response that was left among the inputs would explain itself.
-    own = [n for n in responses if n in frame and np.array_equal(frame[n], responses[n])]
-    return frame.drop(columns=own if isinstance(y, pd.DataFrame) else []), responses
+    return frame, y
 
 
-def as_responses(y: Any, rows: int) -> pd.DataFrame:
-    """A frame with a column a response, from whatever holds one value or one row a run."""
+def read_responses(y: Any, index: pd.Index) -> tuple[tuple[str, ...], Floats]:
+    """Names, and an array (runs, responses), from one value or one row of values a run.
+
+    Labelled values are matched to the runs by label, if they have the same labels.
+    """
+    rows = len(index)
+    if isinstance(y, pd.Series | pd.DataFrame) and not y.index.equals(index):
+        same = len(y) == rows and y.index.is_unique and y.index.isin(index).all()
+        y = y.reindex(index) if same and not isinstance(y.index, pd.RangeIndex) else y
     if isinstance(y, pd.Series):
-        y = y.to_frame("y" if y.name is None else y.name)
-    if not isinstance(y, pd.DataFrame | Mapping):
+        names, values = ("y" if y.name is None else str(y.name),), _numbers("y", y)[:, None]
+    elif isinstance(y, pd.DataFrame | Mapping):
+        frame = as_frame(y)
+        names = tuple(frame.columns)
+        values = np.array([_numbers(f"Response {n}", column) for n, column in frame.items()]).T
+    else:
         values = as_floats("y", np.ma.filled(y.astype(float), np.nan) if np.ma.isMA(y) else y)
         if values.ndim >= 2 and len(values) != rows == values.shape[0] * values.shape[1]:
             values = values.reshape(rows, -1)  # By chain and draw.
-        if values.ndim not in (1, 2):
-            raise InvalidInput(f"y must have one value or one row a run, not shape {values.shape}.")
-        columns = np.atleast_2d(values.T)
-        y = {f"y{k + 1}" if len(columns) > 1 else "y": column for k, column in enumerate(columns)}
-    frame = as_frame(y)
-    if len(frame) != rows or not frame.shape[1]:
-        raise InvalidInput(f"There are {rows:,} rows of inputs, but {len(frame):,} of responses.")
-    return frame
+        values = values[:, None] if values.ndim == 1 else values
+        count = values.shape[1] if values.ndim == 2 else 0
+        names = ("y",) if count == 1 else tuple(f"y{number + 1}" for number in range(count))
+    if not names or len(values) != rows:
+        shape = values.shape[: 1 if len(names) == 1 else None]
+        raise InvalidInput(
+            f"There are {rows:,} rows of inputs, but the responses' shape is {shape}."
+        )
+    return names, values
 
 
-def response_values(responses: pd.DataFrame) -> Floats:
-    return np.column_stack([_numbers(f"Response {n}", column) for n, column in responses.items()])
+def drops_missing(missing: Any) -> bool:
+    if not isinstance(missing, str) or missing not in ("error", "drop"):
+        raise InvalidInput(f'missing must be "error" or "drop", not {missing!r}.')
+    return missing == "drop"
+
+
+class ConstantResponse(InvalidInput):
+    """A response has no variance."""
 
 
 def require_variation(name: str, values: Floats) -> None:
-    if np.ptp(values) <= 8 * np.spacing(np.abs(values).max()):
-        raise InvalidInput(
+    if np.ptp(values) <= 8 * np.spacing(np.abs(values[0])):
+        raise ConstantResponse(
             f"The response {name} is constant ({values[0]:.6g} in all {len(values):,} runs), so "
             "it has no variance to share out. Check the model, or widen the inputs."
         )
@@ -210,7 +227,8 @@ class Rows:
         frame = as_frame(table, declared and declared.names)
         if all(label in frame for label in _LABELS):
             frame = frame.set_index(list(_LABELS))
-        frame, responses = split_responses(frame, y)
+        frame, y = split_responses(frame, y)
+        names, values = read_responses(y, frame.index)
         if declared is not None:
             for name in (name for name in frame if name not in declared.names):
                 raise InvalidInput(
@@ -225,9 +243,8 @@ class Rows:
                 "Check that its rows are the runs."
             )
         columns = declared or Columns.of_frame(frame, categorical)
-        points, values = columns.encode(frame), response_values(responses)
+        points = columns.encode(frame)
         remedy = None if drop_missing else 'Repair them, or pass missing="drop" to leave them out.'
-        names = tuple(responses.columns)
         complete = complete_rows(values, names, frame.index, remedy)
         complete &= complete_rows(points, columns.names, frame.index, remedy)
         order, chains = np.flatnonzero(complete), None

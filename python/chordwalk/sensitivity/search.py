@@ -12,7 +12,7 @@ import numpy as np
 
 from chordwalk.arrays import Floats, Indices, Mask
 from chordwalk.sensitivity.basis import Basis, Expansion, Measure, as_terms
-from chordwalk.sensitivity.folds import Folds, thinned
+from chordwalk.sensitivity.folds import Folds
 from chordwalk.sensitivity.kriging import Kriging
 from chordwalk.sensitivity.regression import (
     LeastSquares,
@@ -25,7 +25,7 @@ from chordwalk.sensitivity.sparse import Selection, select_terms
 
 Model = Expansion | Kriging
 
-KRIGING_ROWS = 1024
+_KRIGING_ROWS = 2048
 _MOST_TERMS = 1000
 _EXACT = 1e-13  # With less than this share unexplained, no other model is tried or preferred.
 _MEAN, _SPARSE, _KRIGING = "mean", "sparse polynomial", "Kriging"
@@ -38,7 +38,8 @@ def surrogate_basis(measures: Sequence[Measure], rows: int) -> Basis:
 
 def fit_sparse(basis: Basis, points: Floats, response: Floats, rule: Selection) -> Expansion:
     """Terms are chosen on some thousands of rows, and fitted to all."""
-    some = thinned(len(points), np.clip(1e7 / len(basis.owner), 2000, 10_000))
+    most = int(np.clip(1e7 / len(basis.owner), 2000, 10_000))
+    some = rule.rows(len(points), most)
     terms = select_terms(basis, basis.features(points[some]), response[some], rule)
     return fit_terms(basis, terms, points, response)
 
@@ -64,13 +65,13 @@ class _Training:
         return self._sparse
 
     def kriging(self) -> Kriging:
-        some = thinned(len(self.points), KRIGING_ROWS)
+        some = self.rule.rows(len(self.points), _KRIGING_ROWS)
         return Kriging(self._sparse, self.points[some], self.response[some])
 
     def polynomial(self, kind: Polynomial, subset: bool) -> Expansion:
         if kind not in self._moments:
             terms = kind.terms(self.plain, self._affordable(kind))
-            some = thinned(len(self.points), 2e10 / max(1, len(terms)) ** 2)
+            some = self.rule.rows(len(self.points), int(2e10 / max(1, len(terms)) ** 2))
             gathered = Moments.gather(
                 self.plain, terms, self.points[some], self.response[some, None]
             )

@@ -25,6 +25,8 @@ class Evidence:
     serial: bool = False
     # The share of the evidence that the points hold, where they are only some of the rows.
     fraction: float = 1.0
+    # Added to every half-width: at least what rounding may cost.
+    margin: float = 1e-9
 
     def half_widths(self, shares: Shares) -> Floats:
         """From each row's influence on v(S), as in Williamson et al. (2021)."""
@@ -37,7 +39,7 @@ class Evidence:
         influence -= influence.mean(axis=1, keepdims=True)
         sums = np.add.reduceat(influence, starts, axis=1)
         error = sums.std(axis=1, ddof=1) * np.sqrt(batches * self.fraction) / (fitted @ fitted)
-        return special.stdtrit(batches - 1, 0.975) * error
+        return special.stdtrit(batches - 1, 0.975) * error + self.margin
 
     def columns(self, kind: str, values: Floats, half_widths: Floats) -> dict[str, Floats]:
         """The doubtful variance may belong wholly to an input, or not at all."""
@@ -45,6 +47,17 @@ class Evidence:
         low = values * (1 - doubt) - half_widths
         high = values * (1 - doubt) + doubt + half_widths
         return {kind: values, f"{kind}_low": low.clip(0, 1), f"{kind}_high": high.clip(0, 1)}
+
+
+def unknown_columns(count: int, kinds: tuple[str, ...] = KINDS) -> dict[str, Floats]:
+    """For a model that predicts nothing: no share is claimed, and none is ruled out."""
+    ends = {"": 0.0, "_low": 0.0, "_high": 1.0}
+    return {kind + end: np.full(count, value) for kind in kinds for end, value in ends.items()}
+
+
+def ordered(columns: dict[str, Floats]) -> dict[str, Floats]:
+    """The estimates, and then their limits."""
+    return {name: columns[name] for name in sorted(columns, key=lambda name: "_" in name)}
 
 
 def index_columns(

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from chordwalk.arrays import Floats, Indices, Mask
 from chordwalk.sensitivity.basis import Basis, as_terms, term_values
+from chordwalk.sensitivity.folds import thinned
 
 Product = tuple[int, ...]
 
@@ -26,6 +27,10 @@ class Selection:
     dependent: bool = False
     # Rows in sequence: neighbours repeat each other's evidence.
     serial: bool = False
+
+    def rows(self, count: int, most: int) -> slice:
+        """Chains are thinned. Other rows are shuffled, or are Sobol points, best kept unbroken."""
+        return thinned(count, most) if self.serial else slice(most)
 
 
 def select_terms(

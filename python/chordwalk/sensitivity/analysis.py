@@ -1,0 +1,193 @@
+"""From the outputs of a design to Sobol indices. All that this needs is data, and can be saved."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chordwalk.arrays import Floats, Indices, Mask
+from chordwalk.errors import InvalidInput
+from chordwalk.resources import one_blas_thread
+from chordwalk.sensitivity import pick_freeze
+from chordwalk.sensitivity.basis import Basis, Measure
+from chordwalk.sensitivity.folds import Folds, even_splits, lag_correlation, thinned
+from chordwalk.sensitivity.games import DependentGame, IndependentGame, Shares
+from chordwalk.sensitivity.layouts import FEWEST_SURROGATE_RUNS
+from chordwalk.sensitivity.regression import Polynomial
+from chordwalk.sensitivity.rows import Columns, require_variation
+from chordwalk.sensitivity.search import Optimum, find_optimum, fit_sparse, surrogate_basis
+from chordwalk.sensitivity.shares import Evidence, index_columns, unknown_columns
+from chordwalk.sensitivity.sparse import Selection
+
+_ENOUGH_HELD_OUT = 200
+
+
+@dataclass(frozen=True)
+class Figures:
+    """The indices of one response: columns with a row a set, and with a row a pair of sets."""
+
+    columns: dict[str, Floats]
+    pairs: dict[str, Floats] | None = None
+    surrogate: str | None = None
+    cop: float | None = None
+
+    @property
+    def half_width(self) -> float:
+        """Half of the widest first-order, total or second-order interval."""
+        both = self.columns | (self.pairs or {})
+        kinds = [kind for kind in ("first", "total", "second") if kind in both]
+        return max(float((both[f"{k}_high"] - both[f"{k}_low"]).max(initial=0)) for k in kinds) / 2
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """`measures` serve a surrogate of independent inputs; `cloud`, many draws, one of dependent."""
+
+    method: str
+    columns: Columns
+    sets: Mask
+    second_order: bool
+    dependent: bool
+    seed: int
+    measures: list[Measure] | None = None
+    cloud: Floats | None = None
+
+    @property
+    def pairs(self) -> tuple[Indices, Indices]:
+        """The pairs of sets that share no input."""
+        first, second = np.nonzero(np.triu(~(self.sets @ self.sets.T), 1))
+        return first, second
+
+    def figures(self, name: str, memo: NDArray[Any], outputs: Floats) -> Figures:
+        """`outputs` is (views, replicates, rows). A base row with a failed run is left out."""
+        complete = np.isfinite(outputs).all(axis=0)
+        sizes = complete.sum(axis=1)
+        outputs = outputs.reshape(len(outputs), -1)
+        memo = memo.reshape(*memo.shape[:-2], complete.size)
+        if not complete.all():
+            outputs, memo = outputs[:, complete.ravel()], memo[..., complete.ravel()]
+        if sizes.sum() < FEWEST_SURROGATE_RUNS or np.count_nonzero(sizes) < min(2, len(sizes)):
+            raise InvalidInput(
+                f"Too few runs of {name} succeeded. Repair the model, or raise runs."
+            )
+        require_variation(name, outputs.ravel())
+        outputs = outputs - outputs[0, 0]
+        outputs /= np.abs(outputs).max()
+        with one_blas_thread():
+            if self.method == "surrogate":
+                return self._by_surrogate(memo.T, outputs[0])
+            starts = np.unique(np.cumsum(sizes) - sizes)
+            starts = starts[starts < sizes.sum()]
+            if self.dependent:
+                first, total = pick_freeze.dependent_indices(outputs, starts)
+                columns = _limits("first", *first) | _limits("total", *total)
+                return Figures(columns | self._shapley_of_rows(memo.T, outputs[0]))
+            cells = memo if memo.size and complete.all() else None
+            first, total, *second = pick_freeze.independent_indices(
+                outputs, starts, self.sets, cells
+            )
+        pairs = _limits("second", *(each[self.pairs] for each in second[0])) if second else None
+        return Figures(_limits("first", *first) | _limits("total", *total), pairs)
+
+    def _measures_of(self, points: Floats) -> list[Measure]:
+        named = zip(self.columns.names, points.T, strict=True)
+        return [Measure.of_column(column, name in self.columns.states) for name, column in named]
+
+    def _by_surrogate(self, points: Floats, response: Floats) -> Figures:
+        rng = np.random.default_rng(self.seed)
+        if self.cloud is not None:
+            measures = self._measures_of(np.vstack([self.cloud, points]))
+        else:
+            measures = self.measures or []
+        splits = even_splits(len(points), enough=_ENOUGH_HELD_OUT)
+        folds = Folds(np.arange(len(points)), splits, 0.0, "")
+        basis, plain = surrogate_basis(measures, len(points)), Basis(measures, 3, plain=True)
+        if len(basis.owner) == 1:
+            raise InvalidInput("Every input is constant, so none can explain the response.")
+        rule = Selection(dependent=self.dependent)
+        optimum = find_optimum(basis, plain, points, response, folds, Polynomial(2), rule)
+        expansion, pairs = optimum.model.expansion(), None
+        if not expansion.coefficients.any():
+            columns = unknown_columns(len(self.sets))
+            if self.second_order:
+                pairs = unknown_columns(len(self.pairs[0]), ("second",))
+        elif self.cloud is not None:
+            values, doubt = optimum.model.predict(self.cloud), _doubt(optimum)
+            margin = 2 * np.sqrt(doubt / len(points))
+            columns = self._on_rows(expansion, basis, self.cloud, values, doubt, margin)
+        else:
+            held = points[np.concatenate([held for _, held in splits])]
+            game = IndependentGame(expansion, held)
+            evidence = Evidence(
+                expansion.predict(held) - expansion.intercept,
+                optimum.observed - optimum.predicted,
+                _doubt(optimum),
+                sampled=False,
+                fraction=len(held) / len(points),
+            )
+            columns, _ = index_columns(game, self.sets, evidence, rng)
+            if self.second_order:
+                pairs = self._interactions(game, evidence)
+        return Figures(columns, pairs, optimum.name, optimum.cop)
+
+    def _interactions(self, game: IndependentGame, evidence: Evidence) -> dict[str, Floats]:
+        alone, values, half_widths = game.closed(self.sets), [np.zeros(0)], [np.zeros(0)]
+        first, second = self.pairs
+        for one in np.unique(first):
+            others = second[first == one]
+            both = game.closed(self.sets[one] | self.sets[others])
+            values.append(both.values - alone.values[one] - alone.values[others])
+            means = both.means - alone.means[one] - alone.means[others]
+            half_widths.append(evidence.half_widths(Shares(values[-1], means)))
+        return evidence.columns("second", np.concatenate(values), np.concatenate(half_widths))
+
+    def _on_rows(
+        self, guide: Any, basis: Basis, points: Floats, values: Floats, doubt: float, margin: float
+    ) -> dict[str, Floats]:
+        correlation = max(0.0, float(lag_correlation(points).max()))
+        game = DependentGame(guide, basis, points, values, correlation)
+        centred = values - values.mean()
+        evidence = Evidence(centred, 0 * centred, doubt, True, correlation > 0.1, margin=margin)
+        return index_columns(game, self.sets, evidence, np.random.default_rng(self.seed))[0]
+
+    def _shapley_of_rows(self, points: Floats, response: Floats) -> dict[str, Floats]:
+        """Under an equality only Shapley effects rank the inputs. The base rows give them free."""
+        some = thinned(len(points), cloud_size(points.shape[1]))
+        points, response = points[some], response[some]
+        basis = surrogate_basis(self._measures_of(points), len(points))
+        guide = fit_sparse(basis, points, response, Selection(dependent=True))
+        if not guide.coefficients.any():
+            return unknown_columns(len(self.sets), ("shapley",))
+        values = guide.predict(points)
+        doubt = (
+            np.var(response - values) / response.var() / (1 - len(guide.terms) / len(points)) ** 2
+        )
+        columns = self._on_rows(guide, basis, points, values, doubt, 0.0)
+        return {name: column for name, column in columns.items() if name.startswith("shapley")}
+
+    def with_distribution(self, population: Any) -> "Analysis":
+        """Add what a surrogate needs to know of the inputs."""
+        if self.method != "surrogate":
+            return self
+        if not self.dependent:
+            return replace(self, measures=population.measures())
+        rng = np.random.default_rng([self.seed, 2])
+        return replace(self, cloud=population.draw(cloud_size(self.sets.shape[1]), rng))
+
+
+def cloud_size(inputs: int) -> int:
+    return int(np.clip(2**20 // inputs, 2**13, 2**16))
+
+
+def _doubt(optimum: Optimum) -> float:
+    """An upper limit on the share of the variance that the surrogate misses."""
+    squares = (optimum.observed - optimum.predicted) ** 2
+    allowance = 1 + 2 * squares.std() / np.sqrt(len(squares)) / (squares.mean() or 1)
+    return float((1 - optimum.cop) * allowance)
+
+
+def _limits(kind: str, values: Floats, half_widths: Floats) -> dict[str, Floats]:
+    values = values.clip(0, 1)
+    low, high = (values - half_widths).clip(0, 1), (values + half_widths).clip(0, 1)
+    return {kind: values, f"{kind}_low": low, f"{kind}_high": high}
