@@ -46,7 +46,9 @@ void Mixing::load(std::span<const double> series) {
 double Mixing::autocovariance(std::size_t lag) {
   while (lag >= products_.size()) {
     const std::size_t known = products_.size();
-    if (known >= kDirectLags && length_ > 3 * kDirectLags) {
+    const bool far_to_go =
+        known >= kDirectLags || (known >= kDirectLags / 5 && products_.back() > 0.7 * products_[0]);
+    if (far_to_go && length_ > 3 * kDirectLags) {
       transform_all_lags();
     } else {
       products_.resize(known + kSeriesBlock);

@@ -1,6 +1,7 @@
 #include "diagnostics/ranking.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -13,6 +14,7 @@ namespace {
 
 constexpr unsigned kLargestDigit = 11;
 constexpr std::size_t kShortRun = 32;
+constexpr std::size_t kWindows = 4;
 
 std::uint32_t index_of(std::uint64_t item) { return static_cast<std::uint32_t>(item); }
 std::uint64_t key_of(std::uint64_t item) { return item >> 32; }
@@ -157,18 +159,39 @@ void Ranking::score_folded(std::span<const double> sorted, const NormalScores& s
                            std::span<double> out) {
   const std::size_t count = sorted.size();
   const double median = sorted[(count - 1) / 2] / 2 + sorted[count / 2] / 2;
-  // The farthest value left is always at one of the two ends. Which one is a coin toss, so the
-  // loop has no branch, and it compares bits because integers compare sooner.
-  for (std::size_t i = 0; i < count; ++i) out[i] = std::abs(sorted[i] - median);
-  std::size_t low = 0;
-  for (std::size_t place = count; place-- > 0;) {
-    const std::size_t take_low =
-        std::bit_cast<std::uint64_t>(out[low]) > std::bit_cast<std::uint64_t>(out[low + place]);
-    spare_[place] = low + (place & (take_low - 1));
+  // The values nearest the median form a window, and the farthest of them is at one of its ends.
+  const auto low_is_farther = [&](std::size_t low, std::size_t place) {
+    return median - sorted[low] > sorted[low + place] - median;
+  };
+  std::uint64_t* const order = spare_.data();
+  const auto take_farthest = [&](std::size_t& low, std::size_t place) {
+    const std::size_t take_low = low_is_farther(low, place);  // A coin toss, so no branch.
+    order[place] = low + (place & (take_low - 1));
     low += take_low;
+  };
+  // Each step waits for the one before, so several windows shrink side by side.
+  const std::size_t steps = count / kWindows;
+  std::array<std::size_t, kWindows> lows{};
+  for (std::size_t window = 0; window < kWindows; ++window) {
+    const std::size_t size = (window + 1) * steps;
+    for (std::size_t high = count - size; lows[window] < high;) {
+      const std::size_t middle = (lows[window] + high) / 2;
+      if (low_is_farther(middle, size)) {
+        lows[window] = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
   }
-  assign_scores([&](std::size_t place) { return std::abs(sorted[spare_[place]] - median); },
-                [&](std::size_t place) { return index_of(items_[spare_[place]]); }, scores, out);
+  for (std::size_t low = 0, place = count; place-- > kWindows * steps;) take_farthest(low, place);
+  for (std::size_t step = steps; step-- > 0;) {
+#pragma GCC unroll 4
+    for (std::size_t window = 0; window < kWindows; ++window) {
+      take_farthest(lows[window], window * steps + step);
+    }
+  }
+  assign_scores([&](std::size_t place) { return std::abs(sorted[order[place]] - median); },
+                [&](std::size_t place) { return index_of(items_[order[place]]); }, scores, out);
 }
 
 }  // namespace chordwalk::detail

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from chordwalk._core import accumulators as core
-from chordwalk.arrays import Floats, Indices, as_floats
+from chordwalk.arrays import Floats, Indices, Mask, as_floats
 from chordwalk.diagnostics.drawset import (
     DrawSet,
     as_drawset,
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 HalfWidths = ArrayLike | Mapping[str, float]
 
+BEYOND_RANGE = "is too large or too small for its variance to be computed. Rescale it."
 _SHORTFALLS = {
     core.Shortfall.not_finite.value: "not finite",
     core.Shortfall.too_few_draws.value: "too few draws",
@@ -111,15 +112,20 @@ class BatchMeans(Result):
         require_memory(40 * count * chains, "Batch means", "Follow fewer variables or chains.")
         self.names = names or default_names(count)
         self._core = core.BatchMeans(count, chains, size, level, min_draws, min_ess)
+        self._alone = chains == 1
 
-    def add(self, rows: ArrayLike) -> Self:
+    def add(self, rows: ArrayLike, chain: int | None = None) -> Self:
         """Append one row, or rows (draws, variables), or (chains, draws, variables).
 
         A single variable's draws may come as a plain sequence. A frame is matched by name.
+        Where several chains are followed, `chain` says which one takes rows without that axis.
         """
         columns = {str(column): column for column in getattr(rows, "columns", ())}
         if columns.keys() >= set(self.names):
             rows = rows[[columns[name] for name in self.names]]  # type: ignore[index,call-overload]
+        elif columns.keys() & set(self.names) and self.names != default_names(len(self.names)):
+            absent = (name for name in self.names if name not in columns)
+            raise InvalidInput(f"rows has no column named {listing(absent)}.")
         values = as_floats("rows", rows)
         shape = values.shape
         variables = len(self.names)
@@ -127,18 +133,25 @@ class BatchMeans(Result):
             values = values.reshape(-1, variables)
         if values.ndim not in (2, 3) or values.shape[-1] != variables:
             raise InvalidInput(f"rows must have the shape (draws, {variables}), not {shape}.")
-        if values.ndim == 2:
+        first = 0 if chain is None else whole_number("chain", chain, minimum=0)
+        if values.ndim == 2 and (chain is not None or self._alone) and first < self.chains:
             values = values[None]
-        elif len(values) != self.chains:
-            raise InvalidInput(f"rows holds {len(values)} chains, but {self.chains} are followed.")
+        elif values.ndim == 2 or chain is not None or len(values) != self.chains:
+            raise InvalidInput(
+                f"Pass rows of the shape ({self.chains}, draws, {variables}), or one chain's rows "
+                f"with chain= from 0 to {self.chains - 1}; not {shape} with chain={chain}."
+            )
         if not np.isfinite(values).all():
             _refuse_missing(values, self.names)
-        for chain, block in enumerate(values):
-            self._core.add(block, chain)
+        for index, block in enumerate(values, first):
+            self._core.add(block, index)
         return self
 
     def merge(self, other: BatchMeans) -> Self:
-        """Pool copies of the other's chains with these. They must be independent."""
+        """Pool copies of the other's chains with these. They must be independent.
+
+        `add` goes on with the chain that it fed before.
+        """
         if not isinstance(other, BatchMeans):
             raise InvalidInput(f"Only BatchMeans can be merged, not {type(other).__name__}.")
         if other.names != self.names:
@@ -229,6 +242,7 @@ class BatchMeans(Result):
     def restore(cls, saved: ArrayLike, names: Sequence[str] | None = None) -> Self:
         restored = cls.__new__(cls)
         restored._core = core.BatchMeans.restore(as_floats("saved", saved))
+        restored._alone = restored.chains == 1
         variables = restored._core.variables
         restored.names = default_names(variables) if names is None else tuple(names)
         if len(restored.names) != variables:
@@ -236,7 +250,7 @@ class BatchMeans(Result):
         return restored
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.restore, (self.export(), self.names)
+        return self.restore, (self.export(), self.names), {"_alone": self._alone}
 
     def view(self) -> View:
         return self.estimate().view()
@@ -267,11 +281,22 @@ def accumulate(draws: Floats, quantities: Quantities, **options: Any) -> BatchMe
     return batches
 
 
-def require_finite(source: DrawSet, means: Floats) -> None:
-    """Refuse the draws if their means show a missing value."""
+def beyond_range(means: Floats, variances: Floats) -> Mask:
+    """Which quantities are too large or too small to be squared, from arrays (..., quantities)."""
+    sizes = np.abs(np.atleast_2d(means)).max(axis=0)
+    variances = np.atleast_2d(variances).max(axis=0)
+    return ~np.isfinite(variances) | ((variances < 1e-300) & (sizes > 0) & (sizes < 1e-140))
+
+
+def require_usable(
+    source: DrawSet, quantities: Quantities, means: Floats, variances: Floats
+) -> None:
+    """Refuse the draws if their moments show a missing value, or have overflowed or vanished."""
     if not np.isfinite(means).all():
         _refuse_missing(source.draws, source.names)
-        raise InvalidInput("The draws are too large to be summed. Rescale them.")
+    for variable in quantities.variables[beyond_range(means, variances)]:
+        if np.ptp(source.draws[..., variable]) > 0:
+            raise InvalidInput(f"{source.names[variable]} {BEYOND_RANGE}")
 
 
 def batch_means(draws: Any, *, batch_size: int | None = None, level: float = 0.95) -> MeanEstimate:
@@ -284,7 +309,7 @@ def batch_means(draws: Any, *, batch_size: int | None = None, level: float = 0.9
     source = as_drawset(draws)
     quantities = Quantities.of(source.names, source.categories)
     found = accumulate(source.draws, quantities, batch_size=batch_size, level=level).estimate()
-    require_finite(source, found.mean)
+    require_usable(source, quantities, found.mean, found.sd**2)
     if found.batches < 2:
         raise InvalidInput(
             f"Batch means need two batches, and {describe_shape(source.draws.shape)} give fewer. "

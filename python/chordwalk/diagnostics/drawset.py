@@ -64,6 +64,16 @@ def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{index}" for index in range(count))
 
 
+def divergence_doubts(count: int) -> tuple[str, ...]:
+    """What a Hamiltonian sampler's divergent transitions mean for the verdict."""
+    if count == 0:
+        return ()
+    return (
+        f"The sampler reported divergent transitions ({count:,}), so the draws may be biased. "
+        "Raise its target acceptance rate, or reparameterise the model.",
+    )
+
+
 def as_drawset(source: Any) -> DrawSet:
     """A run, an array (chains, draws[, variables]), a frame, a mapping of arrays or ArviZ data."""
     # Nobody holds a frame unless pandas is loaded, so there is no need to import it.
@@ -71,7 +81,9 @@ def as_drawset(source: Any) -> DrawSet:
     if pandas is not None and isinstance(source, pandas.DataFrame | pandas.Series):
         found = _from_frame(pandas.DataFrame(source))
     elif hasattr(source, "posterior"):
-        found = _from_labelled(source.posterior.data_vars)
+        diverging = getattr(getattr(source, "sample_stats", None), "diverging", 0)
+        doubts = divergence_doubts(int(np.sum(diverging)))
+        found = replace(_from_labelled(source.posterior.data_vars), doubts=doubts)
     elif hasattr(source, "data_vars"):
         found = _from_labelled(source.data_vars)
     elif hasattr(source, "dims") and "draw" in source.dims:
@@ -191,10 +203,11 @@ def _encode(name: Any, labels: Any) -> tuple[Floats, tuple[Any, ...]]:
     import pandas as pd
 
     column = pd.Categorical(labels)
-    if len(column.categories) > MOST_STATES:
+    # Labels that hardly repeat are identifiers, or numbers that were read as text.
+    if len(column.categories) > min(MOST_STATES, max(20, len(column) // 2)):
         raise LimitExceeded(
-            f"{name} holds {len(column.categories):,} different labels, and a category can have "
-            f"{MOST_STATES:,}. Convert it to numbers, or leave it out."
+            f"{name} holds {len(column.categories):,} different labels, such as "
+            f"{column.categories[-1]!r}: too many for a category. Make it numbers, or leave it out."
         )
     return np.where(column.codes < 0, np.nan, column.codes), tuple(column.categories)
 
@@ -231,6 +244,8 @@ def _from_frame(frame: pd.DataFrame) -> DrawSet:
         )
 
     categories = {}
+    if any(dtype.kind == "c" for dtype in set(frame.dtypes)):
+        raise InvalidInput("The draws must be real numbers, and some are complex.")
     if not all(pd.api.types.is_numeric_dtype(dtype) for dtype in set(frame.dtypes)):
         frame = frame.infer_objects()
         for place, (name, column) in enumerate(list(frame.items())):

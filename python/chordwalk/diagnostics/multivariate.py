@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -45,7 +46,6 @@ class Mpsrf(float):
     expected: float = math.nan  # What well-mixed chains of this length would give.
     limit: float = math.nan  # 1.2, or more if well-mixed chains could exceed that.
     _labels: Sequence[str] = ()
-    _loadings: Floats = np.zeros(0)
 
     @classmethod
     def of(cls, value: float, status: MpsrfStatus) -> Mpsrf:
@@ -59,27 +59,32 @@ class Mpsrf(float):
 
     @property
     def loadings(self) -> pd.Series:
-        """How far each variable moves along the worst direction, in its own standard deviations.
+        """Each variable's weight in the worst direction, largest first. Their squares sum to 1.
 
-        The largest come first, and their squares sum to 1.
+        A weight is in units of the variation that the other variables leave unexplained, so that
+        neither scale nor mere correlation makes it large.
         """
         import pandas as pd
 
         return pd.Series(self._leading(), name="loading", dtype=float).rename_axis("variable")
 
+    @functools.cached_property
+    def _loadings(self) -> Floats:
+        weights = self._weigh()
+        return weights / (np.linalg.norm(weights) * np.sign(max(weights, key=abs)) or 1)
+
     def _leading(self, count: int | None = None) -> dict[str, float]:
-        order = np.argsort(-np.abs(self._loadings), kind="stable")[:count]
+        order = np.argsort(-np.abs(self._loadings), kind="stable")[:count] if self._labels else ()
         return {self._labels[index]: float(self._loadings[index]) for index in order}
 
-    def _load(self, labels: Sequence[str], direction: Floats) -> Mpsrf:
-        self._labels = labels
-        size = np.linalg.norm(direction) * np.sign(direction[np.argmax(np.abs(direction))])
-        self._loadings = direction / (size or 1)
+    def _along(self, labels: Sequence[str], weigh: Callable[[], Floats]) -> Mpsrf:
+        """The weights cost more than the figure, so they are found only when asked for."""
+        self._labels, self._weigh = labels, weigh
         return self
 
     def explain(self) -> str:
         """A sentence or two."""
-        leading = self._leading(5)
+        leading = self._leading(5) if self.alarming else {}
         largest = max(leading.values(), default=0)
         names = listing(name for name, loading in leading.items() if abs(loading) > largest / 3)
         figure = f"MPSRF (variance scale) is {format_value(self)}"
@@ -160,7 +165,8 @@ class Subspace:
         if chains < 2:
             return Mpsrf.of(math.nan, "one chain")
         if self._frozen:
-            return Mpsrf.of(math.inf, "stuck")._load(self._frozen, np.ones(len(self._frozen)))
+            equal = functools.partial(np.ones, len(self._frozen))
+            return Mpsrf.of(math.inf, "stuck")._along(self._frozen, equal)
         if self.dimension == 0:
             return Mpsrf.of(math.nan, "too many variables" if self._too_many else "constant")
 
@@ -186,7 +192,8 @@ class Subspace:
         else:
             found = Mpsrf.of(value, "ok" if value < limit else "chains disagree")
         found.dimension, found.expected, found.limit = self.dimension, factor(expected), limit
-        return found._load(self._quantities.labels, self._offsets @ contrasts[0])
+        weigh = functools.partial(_weights, self._factor, self._offsets @ contrasts[0], stuck)
+        return found._along(self._quantities.labels, weigh)
 
     def ess(self) -> float:
         """The multivariate ESS of Vats, Flegal and Jones (2019), or NaN with too few batches."""
@@ -212,6 +219,19 @@ class Subspace:
         gain = (np.linalg.slogdet(total)[1] - np.linalg.slogdet(asymptotic)[1]) / rank
         # The same cap as for one variable, which antithetic chains reach.
         return count * math.exp(min(gain, math.log(math.log10(count))))
+
+
+def _weights(factor: Floats, gap: Floats, stuck: bool) -> Floats:
+    """The direction that best shows a gap between chains, given W = factor @ factor.T."""
+    from scipy.linalg import qr, solve_triangular
+
+    basis, triangle = qr(factor, mode="economic", check_finite=False)
+    if stuck:
+        return gap - basis @ (basis.T @ gap)
+    # The pseudo-inverse of W is root.T @ root. It treats dependent variables alike, where a choice
+    # of basis would blame some and clear the others.
+    root = solve_triangular(triangle, basis.T, check_finite=False)
+    return (root @ gap) @ root / np.linalg.norm(root, axis=0)
 
 
 def _null_eigenvalue(dimension: int, chains: int, ess_per_chain: float, deviate: float) -> float:

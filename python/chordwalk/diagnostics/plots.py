@@ -13,7 +13,7 @@ from chordwalk.arrays import Floats, Indices
 from chordwalk.diagnostics.agreement import Agreement, Status
 from chordwalk.diagnostics.batches import BatchMeans, accumulate
 from chordwalk.diagnostics.drawset import counted
-from chordwalk.diagnostics.multivariate import Subspace
+from chordwalk.diagnostics.multivariate import Mpsrf, Subspace
 from chordwalk.diagnostics.scale_reduction import VarianceRatio
 from chordwalk.display import ALERT, COLORS, MUTED, figure
 from chordwalk.errors import InvalidInput, LimitExceeded, unknown
@@ -23,11 +23,28 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 KINDS = ("trace", "rank", "autocorrelation", "marginals", "pairs", "half_width", "rc", "mpsrf")
+_OF_RAW_DRAWS = ("trace", "marginals")
 _MOST_PANELS = 48
 _MOST_PAIRS = 10
 _MOST_CHAINS = 32
 _MOST_ROWS = 25
 _POINTS = 1000
+
+
+def useful_kinds(agreement: Agreement, mpsrf: Mpsrf) -> tuple[str, ...]:
+    """The kinds of plot that have something to show."""
+    moving = np.count_nonzero(~np.isnan(agreement.rhat))
+    if not moving:
+        return _OF_RAW_DRAWS
+    several_chains = len(agreement.source.draws) > 1
+    numbers = np.count_nonzero(agreement.summary["varies"] & (agreement.quantities.states < 0))
+    needs = {
+        "rank": several_chains,
+        "pairs": numbers > 1,
+        "rc": several_chains,
+        "mpsrf": moving > 1 and mpsrf.status in ("ok", "chains disagree"),
+    }
+    return tuple(kind for kind in KINDS if needs.get(kind, True))
 
 
 def plot_chains(
@@ -62,9 +79,8 @@ def plot_chains(
             title = _short(quantities.labels[place])
             axes.set_title(title if status == Status.OK else f"{title} ({status.text})")
             chains = values[:, :, place]
-            if kind == "trace" or (kind == "marginals" and not np.isnan(chains).all()):
-                draw(axes, chains)
-            elif np.isnan(agreement.rhat[quantity]):
+            figures = chains if kind in _OF_RAW_DRAWS else agreement.rhat[quantity]
+            if np.isnan(figures).all():
                 _say(axes, "nothing to show")
             else:
                 draw(axes, chains)
@@ -144,7 +160,7 @@ def _rank(axes: Axes, chains: Floats) -> None:
         own = np.searchsorted(np.sort(chain), cuts, side="right") / len(chain)
         axes.plot([0, *shares], [0, *(own - shares)])
     axes.axhline(0, color=MUTED, linewidth=0.6)
-    axes.set(xlabel="rank among all draws", ylabel="chain's share below, less all")
+    axes.set(xlabel="rank among all draws", ylabel="ECDF less the pooled one")
 
 
 def _autocorrelation(axes: Axes, chains: Floats) -> None:
@@ -215,12 +231,16 @@ def _growing(values: Floats, count: int, **options: Any) -> Iterator[tuple[int, 
 
 
 def _half_width(axes: Axes, chains: Floats, level: float) -> None:
+    from matplotlib.ticker import LogLocator
+
     steps = _growing(chains[..., None], 40, level=level)
     lengths, widths = np.array([(length, batches.half_width[0]) for length, batches in steps]).T
     if widths[-1] == 0:
         _say(axes, "the batches are all equal")
         return
     axes.loglog(lengths, np.where(widths > 0, widths, np.nan))
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.tick_params(axis="y", which="minor", labelleft=False)
     ideal = widths[-1] * np.sqrt(lengths[-1] / lengths)
     axes.plot(lengths, ideal, color=MUTED, linestyle=":", label="falling as 1/√n")
     axes.set(xlabel="draws a chain", ylabel=f"half-width ({100 * level:g}%)")

@@ -11,7 +11,7 @@ import numpy as np
 
 from chordwalk.arrays import Floats
 from chordwalk.diagnostics.agreement import rank_summaries
-from chordwalk.diagnostics.batches import accumulate, require_finite
+from chordwalk.diagnostics.batches import accumulate, require_usable
 from chordwalk.diagnostics.drawset import DrawSet, as_drawset, describe_shape, shaped_like
 from chordwalk.diagnostics.multivariate import Mpsrf, Subspace
 from chordwalk.diagnostics.quantities import Quantities
@@ -115,7 +115,7 @@ def _kept(draws: Any, discard: float) -> tuple[DrawSet, Floats, Quantities, Floa
         )
     quantities = Quantities.of(source.names, source.categories)
     _, means, variances = accumulate(kept, quantities, batch_size=256).chain_moments()
-    require_finite(source, means)
+    require_usable(source, quantities, means, variances)
     return source, kept, quantities, means, variances
 
 

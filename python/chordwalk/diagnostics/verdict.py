@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from chordwalk._core.diagnostics import FEWEST_DRAWS
 from chordwalk.diagnostics.agreement import Agreement, Status, check_agreement
-from chordwalk.diagnostics.batches import accumulate
+from chordwalk.diagnostics.batches import BEYOND_RANGE, accumulate, beyond_range
 from chordwalk.diagnostics.drawset import describe_shape
 from chordwalk.diagnostics.multivariate import Mpsrf, Subspace
 from chordwalk.diagnostics.scale_reduction import VarianceRatio
@@ -103,6 +104,12 @@ class Verdict(Result):
             notes.append(self.mpsrf.explain())
         if self.mpsrf.dimension > 1 and math.isfinite(self.multivariate_ess):
             notes.append(f"The multivariate ESS is {format_value(round(self.multivariate_ess))}.")
+        if len(
+            extreme := np.flatnonzero(agreement.summary["varies"] & np.isnan(self._columns["sd"]))
+        ):
+            notes.append(f"{agreement.named(extreme)} {BEYOND_RANGE}")
+        if self.shape[0] > self.shape[1] >= FEWEST_DRAWS:
+            notes.append("There are more chains than draws. Arrays are (chains, draws, variables).")
         for status, lead in ((Status.CONSTANT, "Constant"), (Status.NEVER_SEEN, "Never seen")):
             if len(found := agreement.having(status)):
                 notes.append(f"{lead}, and left out: {agreement.named(found)}.")
@@ -150,6 +157,13 @@ class Verdict(Result):
             }
         )
 
+    @property
+    def plot_kinds(self) -> tuple[str, ...]:
+        """The kinds of plot that have something to show."""
+        from chordwalk.diagnostics.plots import useful_kinds
+
+        return useful_kinds(self._agreement, self.mpsrf)
+
     def plot(self, kind: str = "trace", variables: Sequence[str] | str | None = None) -> Figure:
         """A figure of the given variables, or of the worst few.
 
@@ -182,7 +196,7 @@ def diagnose(
     with np.errstate(all="ignore"):
         offsets = means - means[0]
         mean = means[0] + offsets.mean(axis=0)
-        squares = (length - 1) * np.nan_to_num(variances, posinf=np.inf).sum(axis=0)
+        squares = (length - 1) * variances.sum(axis=0) if length > 1 else 0
         sd = np.sqrt((squares + chains * length * offsets.var(axis=0)) / (chains * length - 1))
     columns = {
         "mean": mean,
@@ -197,9 +211,13 @@ def diagnose(
     columns["rc"][~agreement.summary["varies"]] = np.nan
     for column in columns.values():
         column[agreement.status == Status.MISSING_VALUES] = np.nan
-    for name in ("mcse", "half_width"):
-        # Seeing no variation is no evidence that the error is zero.
-        columns[name][agreement.status == Status.NO_VARIATION_SEEN] = np.nan
+    # Seeing no variation is no evidence that the error is zero.
+    unseen = np.isin(agreement.status, [Status.NO_VARIATION_SEEN, Status.NEVER_SEEN])
+    columns["mcse"][unseen] = columns["half_width"][unseen] = np.nan
+    extreme = agreement.summary["varies"] & beyond_range(mean, sd**2)
+    for name in ("sd", "mcse", "half_width", "rc"):
+        columns[name][extreme] = np.nan
+    variances[:, extreme] = np.nan
     texts = np.array([status.text for status in Status], dtype=object)
     subspace = Subspace(values, quantities, means, variances, agreement.summary)
     return Verdict(
