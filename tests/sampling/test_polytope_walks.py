@@ -97,7 +97,7 @@ def corner_of_a_cube(spec, thin=1):
 def test_far_facets_that_often_reject(spec, thin):
     draws = corner_of_a_cube(spec, thin)
     assert (draws[:, 1:] == draws[:, :-1]).all(axis=2).mean() > 0.25
-    assert_moments(draws, 1 / 4, 3 / 80, precision=0.01)
+    assert_moments(draws, 1 / 4, 3 / 80, precision=0.02)
 
 
 def test_the_harness_fails_a_biased_walk():

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import sparse, stats
 
 import chordwalk as cw
-from harness import assert_means, assert_moments
+from harness import assert_means, assert_moments, assert_uniform
 
 parse = cw.Polytope.parse
 
@@ -78,6 +78,23 @@ def test_writing_a_simplex_another_way_changes_nothing(seed, size, hidden):
     draws = cw.sample(space, draws=640, seed=seed).draws[..., np.argsort(order)] / units - shift
     assert (draws @ A.T - b).max() < 1e-9
     assert_means(draws[..., :size], 1 / (size + 1))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_structure_that_a_skewed_rotation_has_blurred(seed):
+    """Rows that depend on each other now do so only to rounding, magnified 1e5 times."""
+    rng = np.random.default_rng(seed)
+    size, hidden = 12, 5
+    few = rng.integers(-2, 3, (30, size)) * (rng.random((30, size)) < 0.3)
+    A = np.vstack([few, -np.eye(size), np.ones(size)])
+    b = 10 ** rng.uniform(-2, 2, len(A))
+    closed = np.vstack([np.eye(hidden), -rng.uniform(0.5, 2, hidden)])
+    rows = np.block([[A, rng.normal(size=(len(A), hidden))], [np.zeros((6, size)), closed]])
+    mix = stats.ortho_group.rvs(17, random_state=seed) * 10 ** rng.uniform(-2.5, 2.5, (17, 1))
+    space = cw.Polytope(rows @ mix, np.append(b, np.zeros(6)))
+    assert space.dimension == size
+    draws = cw.sample(space, draws=640, seed=seed).draws @ mix.T
+    assert_uniform(cw.Polytope(A, b), draws[..., :size], np.zeros(size))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from chordwalk.arrays import Floats, Mask
-from chordwalk.spaces.preparation.system import System, require_solved, solve
+from chordwalk.spaces.preparation.system import System, solve
 
 
 def leave_limits(system: System, no_fall: Mask, no_rise: Mask) -> tuple[Floats, Mask]:
@@ -27,7 +27,6 @@ def leave_limits(system: System, no_fall: Mask, no_rise: Mask) -> tuple[Floats, 
     lower = np.insert(np.where(no_fall, 0, -np.inf), width, np.zeros(len(signs)))
     upper = np.insert(np.where(no_rise, 0, np.inf), width, np.ones(len(signs)))
     program = solve(matrix, lower, upper, np.append(np.zeros(width), np.ones(len(signs))))
-    require_solved(program)
 
     solution = program.getSolution()
     columns = np.array(solution.col_value)

@@ -26,8 +26,9 @@ MAX_DIMENSION = 10_000
 class Reduced:
     """The positions z with lower <= matrix z <= upper. The origin is an interior point.
 
-    Row i of the matrix is how far the polytope's quantity `sources[i]` is from `origin[i]`; the
-    positions are the rows in `tableau.basis`. The user's variable j is
+    Row i of the matrix is how far the polytope's quantity `sources[i]` is from its value at the
+    origin, which is `travelled[i]` from its value at a vertex. The positions are the rows in
+    `tableau.basis`. The user's variable j is
     offsets[j] + factors[j] * (matrix z)[rows[j]], and it is constant where its factor is 0.
     """
 
@@ -35,7 +36,8 @@ class Reduced:
     lower: Floats
     upper: Floats
     sources: Indices
-    origin: Floats
+    vertex: Floats
+    travelled: Floats
     rows: Indices
     factors: Floats
     offsets: Floats
@@ -61,7 +63,7 @@ class Reduced:
     def locate(self, polytope: "Polytope", points: Floats) -> Floats:
         """The positions of points, given as rows in the user's variables."""
         quantities = np.hstack([points, (polytope.matrix @ points.T).T])
-        return quantities[:, self.sources[self.tableau.basis]] - self.origin[self.tableau.basis]
+        return (quantities[:, self.sources] - self.vertex - self.travelled)[:, self.tableau.basis]
 
     def reach(self, rates: Floats) -> Floats:
         """How far the origin can move while the rows change at `rates` (its last axis)."""
@@ -74,12 +76,12 @@ class Reduced:
             self,
             lower=self.lower - change,
             upper=self.upper - change,
-            origin=self.origin + change,
+            travelled=self.travelled + change,
             offsets=self.offsets + self.factors * change[self.rows],
         )
 
     def polished(self, spread: Floats) -> "Reduced":
-        """The same, rid of the rounding errors that exchanges have left in the tableau.
+        """The same, rid of the rounding errors that exchanges have left in the tableau and origin.
 
         It is corrected by least squares against the user's own rows, each in units of its terms,
         so that an equality among narrow variables holds as well as one among wide ones. `spread`
@@ -97,7 +99,9 @@ class Reduced:
         normal = splu(sparse.csc_array(free.T @ free + 1e-12 * sparse.eye_array(len(body))))
         body -= normal.solve(free.T @ (free @ body + given))
         body[abs(body) < 1e-12] = 0
-        return replace(self, tableau=replace(tableau, body=body / scale))
+        drift = np.zeros(len(spread))
+        drift[tableau.dependent] = normal.solve(free.T @ (sums @ (self.travelled / spread)))
+        return replace(self, tableau=replace(tableau, body=body / scale)).moved(-drift * spread)
 
     def export(self) -> dict[str, np.ndarray]:
         """The arguments of the core's Polytope."""
@@ -126,11 +130,7 @@ def reduce(polytope: "Polytope") -> Reduced:
         vertex = find_vertex(system, lower / units, upper / units, polytope.describe)
         # A limit that no direction can leave from this point holds everywhere: a hidden equality.
         inward, held = leave_limits(system, vertex.below == 0, vertex.above == 0)
-        variables = np.flatnonzero(~held[:width])
-        tableau = Tableau(
-            system.matrix[:, variables].toarray(), width + np.arange(height), variables
-        )
-        tableau.eliminate(held)
+        tableau = system.free_directions(held)
     tableau.body *= units[tableau.dependent, None] / units[tableau.basis]
     reduced = _merge_parallel(
         tableau, -vertex.below * units, vertex.above * units, vertex.values * units, system
@@ -150,6 +150,7 @@ def _merge_parallel(
             *np.array([[-np.inf], [np.inf]]),
             nothing,
             values[:1],
+            np.zeros(1),
             np.zeros(variables, dtype=np.intp),
             np.zeros(variables),
             values[:variables],
@@ -184,6 +185,7 @@ def _merge_parallel(
         high,
         quantities[first],
         values[quantities[first]],
+        np.zeros(len(first)),
         row_of[:variables],
         factor_of[:variables],
         values[:variables],
@@ -226,25 +228,18 @@ def _step_inside(reduced: Reduced, direction: Floats) -> Reduced:
 def require_bounded(polytope: "Polytope") -> None:
     """Raise an error that names the variables that can grow without end, if there are any."""
     reduced = polytope.reduced
-    no_fall, no_rise = np.isfinite(reduced.lower), np.isfinite(reduced.upper)
-    if (no_fall & no_rise)[reduced.tableau.basis].all():
+    if np.isfinite(reduced.upper - reduced.lower)[reduced.tableau.basis].all():
         return
-    # A whole line lies inside if a direction changes no row that has a limit.
-    tableau = reduced.tableau.copy()
-    limited = no_fall | no_rise
-    tableau.favour(limited.astype(float), 1e100)
-    lines = ~limited[tableau.basis]
-    if lines.any():
-        loose = tableau.expand(lines * np.linspace(1, np.pi, len(lines)))[reduced.rows] != 0
-        loose &= reduced.factors != 0
-    else:
-        lower, upper = polytope.limits
-        system = System.balance(polytope.matrix)
-        ray, held = leave_limits(system, np.isfinite(lower), np.isfinite(upper))
-        if held[np.isfinite(lower) | np.isfinite(upper)].all():
+    no_fall, no_rise = np.isfinite(polytope.limits)
+    system, width = System.balance(polytope.matrix), len(polytope.names)
+    # First whole lines, which change nothing that has a limit, and then rays.
+    lines = system.free_directions(no_fall | no_rise)
+    loose = np.isin(np.arange(width), np.append(lines.basis, lines.dependent))
+    if not loose.any():
+        ray, held = leave_limits(system, no_fall, no_rise)
+        if held[no_fall | no_rise].all():
             return
-        ray = abs(ray[: len(polytope.names)])
-        loose = ray > 1e-9 * ray.max()
+        loose = abs(ray[:width]) > 1e-9 * abs(ray[:width]).max()
     raise UnboundedRegion(
         f"The region is unbounded in {listing(np.array(polytope.names)[loose])}, so it has no "
         "uniform distribution. Add a bound, or give a density that falls off."

@@ -157,7 +157,10 @@ class _Fit:
         self._adopt_basis()
         mean, spread, axes = self._marginals(weights, pulls, np.inf)
         inside = mean * min(1, 0.9 * float(self.reduced.reach(mean)))
-        return Rounded(self.reduced.moved(inside), axes, spread)
+        rounded = Rounded(self.reduced.moved(inside), axes, spread)
+        if not (rounded.distances > 0).all():
+            raise IllConditioned("the region is thinner than its rounding errors")
+        return rounded
 
     def _marginals(self, weights: Floats, pulls: Floats, margin: float) -> tuple[Floats, ...]:
         """The mean and standard deviation of every row, and the axes."""

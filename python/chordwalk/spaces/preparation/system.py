@@ -8,8 +8,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import cg
 
-from chordwalk.arrays import Floats
+from chordwalk.arrays import Floats, Mask
 from chordwalk.errors import ChordwalkError
+from chordwalk.spaces.preparation.tableau import Tableau
+
+_STATUS = highspy.HighsModelStatus
+_DUAL, _PRIMAL = 1, 4  # Values of HiGHS's simplex_strategy.
 
 
 class IllConditioned(ChordwalkError):
@@ -43,6 +47,15 @@ class System:
         units = np.exp2(np.append(columns, np.round(np.where(np.isfinite(largest), largest, 0))))
         data = matrix.data * units[matrix.indices] / units[width + rows]
         return cls(sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape), units)
+
+    def free_directions(self, held: Mask) -> Tableau:
+        """The directions in which the `held` quantities do not change."""
+        height, width = self.matrix.shape
+        variables = np.flatnonzero(~held[:width])
+        body = self.matrix[:, variables].toarray()
+        tableau = Tableau(body, width + np.arange(height), variables)
+        tableau.eliminate(held)
+        return tableau
 
     def equations(self) -> sparse.csc_array:
         """K, with K w = 0 for the quantities w of any point."""
@@ -87,13 +100,14 @@ def solve(
     upper: Floats,
     gains: Floats | None = None,
 ) -> highspy.Highs:
-    """Maximise gains . x, with limits on x and then on matrix x. Without gains, find a vertex."""
+    """Maximise gains . x, with limits on x and then on matrix x. The origin must meet them.
+
+    Without gains, find a vertex, or end with the proof that there is none.
+    """
     height, width = matrix.shape
     program = highspy.Highs()
     program.silent()
     program.setOptionValue("solver", "simplex")
-    program.setOptionValue("primal_feasibility_tolerance", 1e-9)
-    program.setOptionValue("dual_feasibility_tolerance", 1e-9)
     program.setOptionValue("small_matrix_value", 1e-12)
     # Presolve hides the proof that a program has no solution, and costs more than a small one.
     program.setOptionValue("presolve", "on" if gains is not None and height > 200 else "off")
@@ -115,11 +129,17 @@ def solve(
         matrix.data,
         np.zeros(width, dtype=np.int32),
     )
-    program.run()
+    # The tight tolerance tells a narrow wedge from a flat one. Where the coefficients are too
+    # noisy for it, the simplex method breaks down, and HiGHS's usual tolerance has to do.
+    for tolerance, strategy in (1e-9, _DUAL), (1e-7, _DUAL), (1e-7, _PRIMAL):
+        program.setOptionValue("primal_feasibility_tolerance", tolerance)
+        program.setOptionValue("dual_feasibility_tolerance", tolerance)
+        program.setOptionValue("simplex_strategy", strategy)
+        program.run()
+        status = program.getModelStatus()
+        if status == _STATUS.kOptimal or (status == _STATUS.kInfeasible and gains is None):
+            break
+        program.clearSolver()
+    else:
+        raise IllConditioned("a linear program over them could not be solved")
     return program
-
-
-def require_solved(program: highspy.Highs) -> None:
-    status = program.getModelStatus()
-    if status != highspy.HighsModelStatus.kOptimal:
-        raise IllConditioned(f"a linear program ended with {program.modelStatusToString(status)!r}")

@@ -91,7 +91,7 @@ class Tableau:
         Then the heaviest quantities form the basis. Returns whether anything changed.
         """
         weights = np.maximum(weights, 1e-150)
-        for sweep in range(20):
+        for sweep in range(100):
             peaks = (abs(self.body) / weights[self.basis]).max(axis=1, initial=0)
             peaks *= weights[self.dependent]
             heavy = np.flatnonzero(peaks > margin)
@@ -100,6 +100,7 @@ class Tableau:
             for row in heavy[np.argsort(-peaks[heavy], kind="stable")]:
                 scaled = abs(self.body[row]) / weights[self.basis]
                 column = int(np.argmax(scaled))
-                if scaled[column] * weights[self.dependent[row]] > margin:
+                # A row that earlier exchanges have nearly cancelled may be noise, so it waits.
+                if scaled[column] * weights[self.dependent[row]] > max(margin, 1e-3 * peaks[row]):
                     self.exchange(row, column)
         return True

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import splu
 
 from chordwalk.arrays import Floats, Mask
 from chordwalk.errors import EmptyRegion, listing
-from chordwalk.spaces.preparation.system import IllConditioned, System, require_solved, solve
+from chordwalk.spaces.preparation.system import IllConditioned, System, solve
 
 # A quantity is known to this fraction of the terms that it was computed from.
 _ROUNDING = 2.0**-44
@@ -56,7 +56,6 @@ def find_vertex(
             raise _empty(
                 [describe(at, bool(side)) for side, at in _conflict(system, program, reach)]
             )
-        require_solved(program)
         values, noise = _basic_solution(system, program, values, lower, upper, watched)
     else:
         raise IllConditioned("no point could be found that meets them all")
