@@ -225,11 +225,11 @@ def _step_inside(reduced: Reduced, direction: Floats) -> Reduced:
     return inside
 
 
-def require_bounded(polytope: "Polytope") -> None:
-    """Raise an error that names the variables that can grow without end, if there are any."""
+def unbounded_variables(polytope: "Polytope") -> list[str]:
+    """Variables that can grow without end. There are none only if the polytope is bounded."""
     reduced = polytope.reduced
     if np.isfinite(reduced.upper - reduced.lower)[reduced.tableau.basis].all():
-        return
+        return []
     no_fall, no_rise = np.isfinite(polytope.limits)
     system, width = System.balance(polytope.matrix), len(polytope.names)
     # First whole lines, which change nothing that has a limit, and then rays.
@@ -238,9 +238,14 @@ def require_bounded(polytope: "Polytope") -> None:
     if not loose.any():
         ray, held = leave_limits(system, no_fall, no_rise)
         if held[no_fall | no_rise].all():
-            return
+            return []
         loose = abs(ray[:width]) > 1e-9 * abs(ray[:width]).max()
-    raise UnboundedRegion(
-        f"The region is unbounded in {listing(np.array(polytope.names)[loose])}, so it has no "
-        "uniform distribution. Add a bound, or give a density that falls off."
-    )
+    return [polytope.names[j] for j in np.flatnonzero(loose)]
+
+
+def require_bounded(polytope: "Polytope") -> None:
+    if names := unbounded_variables(polytope):
+        raise UnboundedRegion(
+            f"The region is unbounded in {listing(names)}, so it has no uniform distribution. "
+            "Add a bound, or give a density that falls off."
+        )
