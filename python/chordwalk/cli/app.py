@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
-from chordwalk.cli import diagnose, importance, sample
+from chordwalk.cli import diagnose, importance, sample, study
 from chordwalk.cli.common import reporting_errors
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "sample": sample.command,
     "diagnose": diagnose.command,
     "importance": importance.command,
+    "study": study.command,
 }
 
 # Plain help and tracebacks keep Rich, which is slow to import, off the path of --help.

@@ -1,0 +1,47 @@
+"""`chordwalk study`: from a study file to a folder of results."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from chordwalk.cli.common import JsonOption, SchedulerOption, SeedOption, Status, WorkersOption
+from chordwalk.cli.results import present
+
+
+def command(
+    study: Annotated[Path, typer.Argument(help="The study's .toml file.")],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FOLDER",
+            help="For the journal and the results. [default: NAME_results, beside NAME.toml]",
+        ),
+    ] = None,
+    seed: SeedOption = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Run the journal's failed runs again.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a simulator on drawn scenarios. Run it again to resume."""
+    from chordwalk.executors import open_executor
+    from chordwalk.studies import folder, runner
+
+    # Without a scheduler there is no pool to open: a study starts its own processes.
+    with open_executor(workers if scheduler else None, scheduler) as executor:
+        result = runner.study(
+            study, output, seed=seed, workers=workers, executor=executor, retry_failed=retry_failed
+        )
+    present(result, None, as_json)
+    if not as_json:
+        reused = result.total_runs - result.new_runs
+        resumed = f"{reused:,} runs came from the journal. " if reused > 0 else ""
+        typer.echo(f"\n{resumed}The page is {result.folder / folder.PAGE}")
+    if not result.converged:
+        interrupted = result.stop_reason == "interrupted"
+        raise typer.Exit(Status.INTERRUPTED if interrupted else Status.NOT_CONVERGED)

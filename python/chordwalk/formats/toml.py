@@ -1,0 +1,225 @@
+"""The inputs of a study file, which are also a model file of their own."""
+
+import difflib
+import math
+import tomllib
+from collections.abc import Mapping
+from numbers import Real
+from pathlib import Path
+from typing import Any, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from chordwalk.errors import InvalidFile, InvalidInput, listing, unknown
+from chordwalk.formats.distributions import parse_distribution
+from chordwalk.formats.text import extension, read_text
+from chordwalk.spaces.discrete import Discrete
+from chordwalk.spaces.factors import Categories, state_index
+from chordwalk.spaces.inputs import Inputs
+
+_ABOVE_TABLES = "In TOML a key belongs to the table above it: move it above the first [table]."
+_RANGE_KEYS = (("low", "high"), ("lower", "upper"), ("min", "max"), ("from", "to"))
+_SPREAD_KEYS = {"sd", "std", "sigma", "scale", "variance"}
+
+
+class Keys(BaseModel):
+    """A table of the file. It takes no unknown keys, and no text for a number."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(dict(values))
+        except ValidationError as error:
+            # A misspelt key comes first, since it explains the one that is then missing.
+            faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+            raise InvalidInput(cls._explain(faults[0])) from None
+
+    @classmethod
+    def _explain(cls, fault: Any) -> str:
+        path = [str(part) for part in fault["loc"]]
+        key = ".".join(path)
+        if fault["type"] == "extra_forbidden":
+            return cls._unknown_key(path)
+        if fault["type"] == "missing":
+            return f"The key {key!r} is missing."
+        if fault["type"] == "value_error":
+            return f"{key}: {fault['ctx']['error']}" if key else str(fault["ctx"]["error"])
+        wanted = fault["msg"].removeprefix("Input ")
+        if fault["type"] in ("model_type", "dict_type"):
+            wanted = "should be a table"
+        return f"{key} {wanted}, not {fault['input']!r}."
+
+    @classmethod
+    def _unknown_key(cls, path: list[str]) -> str:
+        *table, name = path
+        places = {"": list(cls.model_fields)}
+        for key, field in cls.model_fields.items():
+            for kind in (field.annotation, *get_args(field.annotation)):
+                if isinstance(kind, type) and issubclass(kind, Keys):
+                    places[key] = list(kind.model_fields)
+        known = places[".".join(table)]
+        home = next((place for place, keys in places.items() if name in keys), None)
+        nearest = difflib.get_close_matches(name.lower(), known, n=1)
+        if home is not None:
+            hint = f"It belongs in [{home}]." if home else _ABOVE_TABLES
+        else:
+            hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Use {listing(known, 16)}."
+        return f"Unknown key {'.'.join(path)!r}. {hint}"
+
+
+class SpaceKeys(Keys):
+    """The keys that describe the inputs."""
+
+    inputs: Any = None
+    model: str | Path | None = None
+    constraints: Any = ()
+    tables: dict[Any, Any] = {}
+    factors: dict[Any, Any] = {}
+    forbidden: list[dict[str, Any]] = []
+    given: dict[str, Any] = {}
+
+    def space(self, folder: Path) -> Any:
+        """The space. A model file is looked for from `folder`."""
+        if (self.inputs is None) == (self.model is None):
+            raise InvalidInput('Give either an [inputs] table or a file, as model = "model.xml".')
+        if self.model is not None:
+            return self._restricted(_read_model(folder / Path(self.model).expanduser()))
+        if isinstance(self.inputs, Mapping):
+            return self._inline({name: _marginal(name, v) for name, v in self.inputs.items()})
+        if not hasattr(self.inputs, "names"):
+            raise InvalidInput(f"inputs should be a table, not {self.inputs!r}.")
+        return self._restricted(self.inputs)
+
+    def _inline(self, marginals: Mapping[str, Any]) -> Inputs:
+        factors = dict(self.factors)
+        if self.given:
+            states = Inputs(marginals).categories
+            for name, state in self.given.items():
+                if name not in states:
+                    raise InvalidInput(unknown("categorical input in [given]:", name, states))
+                allowed = state_index(name, state, states[name], several=True)
+                factors[name,] = [float(at in allowed) for at in range(len(states[name]))]
+        return Inputs(
+            marginals,
+            self.constraints,
+            tables=self.tables,
+            factors=factors,
+            forbidden=self.forbidden,
+        )
+
+    def _restricted(self, space: Any) -> Any:
+        """A ready-made space, under those of the other keys that fit its kind."""
+        keys = ("constraints", "tables", "factors", "forbidden", "given")
+        used = [key for key in keys if getattr(self, key)]
+        if not used:
+            return space
+        if isinstance(space, Inputs) and not space.dependent:
+            return self._inline(space.marginals)
+        if isinstance(space, Discrete) and used == ["given"]:
+            return space.given(self.given)
+        if hasattr(space, "__and__") and used == ["constraints"]:
+            from chordwalk.spaces.polytope import Polytope
+
+            return space & Polytope.parse(self.constraints, names=space.names)
+        raise InvalidInput(
+            f"{listing(used)} cannot be added to this model. A polytope takes constraints, a "
+            "network takes [given], and anything else belongs in the model itself."
+        )
+
+
+class _SpaceFile(SpaceKeys):
+    """A file of which only the inputs are wanted."""
+
+    title: Any = None
+    seed: Any = None
+    sampling: Any = None
+    simulator: Any = None
+    stop: Any = None
+    importance: Any = None
+    failure: Any = None
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InvalidFile(
+            f"This is not valid TOML: {error}. Put text in straight quotes, a path with "
+            "backslashes in 'single' ones, and write decimals with a point."
+        ) from None
+
+
+def read_toml(text: str, folder: Path) -> Any:
+    """The space that a study file, or its inputs part alone, describes."""
+    return _SpaceFile.checked(parse_toml(text)).space(Path(folder))
+
+
+def _read_model(path: Path) -> Any:
+    if extension(path) == ".toml" and "model" in parse_toml(read_text(path)):
+        raise InvalidInput(f"model: {path} names a model file in its turn. Name that one here.")
+    from chordwalk.formats.spaces import read
+
+    return read(path)
+
+
+def _marginal(name: str, value: Any) -> Any:
+    """An entry of [inputs], as `Inputs` takes it."""
+    key = f"inputs.{name}"
+    if name in ("constraints", "forbidden"):
+        raise InvalidInput(f"{key} would be an input. {_ABOVE_TABLES}")
+    if isinstance(value, str | bool):
+        return [value]
+    if not isinstance(value, Mapping) or not all(isinstance(part, str) for part in value):
+        return value
+    if isinstance(value.get("distribution"), str):
+        return parse_distribution(key, value)
+    if isinstance(value.get("states"), list):
+        return _listed_states(name, value)
+    for part, weight in value.items():
+        if isinstance(weight, Mapping):
+            raise InvalidInput(
+                f'{key}.{part} is a table. Put a name or a state that holds a dot in quotes: "0.5".'
+            )
+        if not isinstance(weight, Real):
+            hint = unknown(f"key of {key}:", part, ("distribution", "states"))
+            raise InvalidInput(f"{hint} A state takes a number, and a range is [low, high].")
+    _refuse_lookalikes(key, {part.lower(): weight for part, weight in value.items()})
+    numbers = [_number(part) for part in value]
+    distinct = None not in numbers and len(set(numbers)) == len(numbers)
+    return dict(zip(numbers, value.values(), strict=True)) if distinct else value
+
+
+def _listed_states(name: str, table: Mapping[str, Any]) -> Categories:
+    for part in table.keys() - {"states", "weights"}:
+        raise InvalidInput(unknown(f"key of inputs.{name}:", part, ("states", "weights")))
+    states = Categories.parse(name, table["states"]).states
+    weights = table.get("weights", [1] * len(states))
+    if not isinstance(weights, list) or len(weights) != len(states):
+        raise InvalidInput(f"inputs.{name}.weights should be a list of {len(states)} numbers.")
+    return Categories.parse(name, dict(zip(states, weights, strict=True)))
+
+
+def _refuse_lookalikes(key: str, weights: Mapping[str, Any]) -> None:
+    """{low = 10, high = 40} could be two states with their weights, but hardly ever is."""
+    as_states = "or states as {states = [...], weights = [...]}"
+    for low, high in _RANGE_KEYS:
+        if weights.keys() - {"mode", "step"} == {low, high} and weights[low] < weights[high]:
+            ends = f"[{weights[low]}, {weights[high]}]"
+            raise InvalidInput(f"{key} is ambiguous. Write a range as {ends}, {as_states}.")
+    if weights.keys() & {"mean", "mu", "loc"} and weights.keys() & _SPREAD_KEYS:
+        raise InvalidInput(
+            f'{key} is ambiguous. Write {{distribution = "normal", mean = ..., sd = ...}}, '
+            f"{as_states}."
+        )
+
+
+def _number(text: str) -> float | None:
+    """The number that a key spells, since TOML's keys are all text. "007" stays a label."""
+    try:
+        number = tomllib.loads(f"key = {text}")["key"] if text[-1:].isdigit() else None
+    except tomllib.TOMLDecodeError:
+        return None
+    plain = isinstance(number, int | float) and not set(text) - set("0123456789.-")
+    return number if plain and math.isfinite(number) else None  # type: ignore[arg-type]

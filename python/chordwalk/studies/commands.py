@@ -1,0 +1,123 @@
+"""An external simulator: its arguments for a scenario, and the outputs in what it prints."""
+
+import contextlib
+import json
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from chordwalk.errors import InvalidInput, unknown
+
+_BUILT_IN = ("run", "seed", "python")
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish"}
+_OPERATORS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
+_BRACES = re.compile(r"\{\{([^{}]+)\}\}|\{([^{}]+)\}")
+
+_NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][-+]?\d+)?|nan|inf(?:inity)?)|true|false"
+_PAIR = re.compile(rf"([^\s=:,;]+)\s*[=:]\s*({_NUMBER})(?:[\s,;]+|$)", re.IGNORECASE)
+_VALUE = re.compile(_NUMBER, re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Command:
+    """A program and its arguments, in which `{name}` stands for the value of an input."""
+
+    words: tuple[str, ...]
+
+    @classmethod
+    def checked(cls, command: Any, names: Sequence[str]) -> Self:
+        words, known = _words(command), {*names, *_BUILT_IN}
+        in_shell = False
+        for index, word in enumerate(words):
+            used = [match[2] for match in _BRACES.finditer(word) if match[2]]
+            for name in used:
+                if name not in known and name.strip().isidentifier() and f"${{{name}}}" not in word:
+                    raise InvalidInput(
+                        f"simulator.command: {unknown('input', name, [*names, *_BUILT_IN])} "
+                        f"Write {{{{{name}}}}} to pass the braces on."
+                    )
+            script = in_shell and re.fullmatch(r"-[a-z]*c[a-z]*", words[index - 1])
+            if (index == 0 or script) and set(used) & set(names):
+                raise InvalidInput(
+                    f"simulator.command: a value in {word!r} would be run as a command. Give it "
+                    """an argument of its own, as in ["sh", "-c", 'run "$1"', "sh", "{speed}"]."""
+                )
+            in_shell = not script and (in_shell or os.path.basename(word) in _SHELLS)
+        return cls(words)
+
+    def arguments(self, values: Mapping[str, Any]) -> list[str]:
+        """Each word stays one argument, and a value is never searched for further braces."""
+
+        def fill(match: re.Match[str]) -> str:
+            if match[1]:
+                return f"{{{match[1]}}}"
+            value = values.get(match[2], match[0])
+            return str(value).lower() if isinstance(value, bool) else str(value)
+
+        return [_BRACES.sub(fill, word) for word in self.words]
+
+
+def _words(command: Any) -> tuple[str, ...]:
+    if isinstance(command, str):
+        try:
+            command = shlex.split(command)
+        except ValueError as error:
+            raise InvalidInput(f"simulator.command: {error}.") from None
+        for operator in _OPERATORS.intersection(command):
+            raise InvalidInput(
+                f"simulator.command: no shell runs it, so {operator} means nothing. "
+                "Put the line in a script, and name that."
+            )
+    kinds = str | int | float | os.PathLike
+    if not (command and isinstance(command, list | tuple)) or not all(
+        isinstance(word, kinds) for word in command
+    ):
+        raise InvalidInput(
+            f'simulator.command should be a list such as ["./sim", "{{speed}}"], not {command!r}.'
+        )
+    return tuple(map(str, command))
+
+
+def parse_printed(text: str) -> Any:
+    """The outputs at the end of what a program printed, or None. A log may come before them.
+
+    They are JSON, or lines of `name=value`, or one line of numbers.
+    """
+    lines = [line for line in text.splitlines() if line.strip()]
+    if not lines:
+        return None
+    last = lines[-1].strip()
+    if last[-1] in "}]":
+        # Indented JSON starts on the last line that opens a bracket at the margin.
+        start = max((at for at, line in enumerate(lines) if line[0] in "{["), default=0)
+        for candidate in (last, "\n".join(lines[start:])):
+            with contextlib.suppress(ValueError, RecursionError):
+                return json.loads(candidate)
+        return None
+    words = re.split(r"[\s,;]+", last)
+    if all(map(_VALUE.fullmatch, words)):
+        # "3,5" is two numbers to some and three and a half to others.
+        return None if re.fullmatch(r"[-+]?\d+,\d+", last) else [_value(word) for word in words]
+    found: list[list[tuple[str, float]]] = []
+    for line in reversed(lines):
+        if not (pairs := _pairs(line.strip())):
+            break
+        found.append(pairs)
+    return {name: value for pairs in reversed(found) for name, value in pairs} or None
+
+
+def _pairs(line: str) -> list[tuple[str, float]]:
+    pairs, at = [], 0
+    while match := _PAIR.match(line, at):
+        pairs.append((match[1], _value(match[2])))
+        at = match.end()
+    return pairs if at == len(line) else []
+
+
+def _value(word: str) -> float:
+    word = word.lower()
+    # Fortran writes the exponent of a double with a D.
+    return float(word == "true") if word in ("true", "false") else float(word.replace("d", "e"))

@@ -1,0 +1,177 @@
+"""The course of a study: the sample, then the ranking of inputs, then the search for failures."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from chordwalk.arrays import Floats
+from chordwalk.errors import ChordwalkError, listing
+from chordwalk.sampling.progress import Progress
+from chordwalk.sampling.streams import derived_seed
+from chordwalk.sensitivity.findings import Importance
+from chordwalk.sensitivity.ranking import importance
+from chordwalk.spaces.inputs import Inputs
+from chordwalk.studies import chance, failed, means
+from chordwalk.studies.description import Description
+from chordwalk.studies.journal import Record
+from chordwalk.studies.ledger import FIRST_SEARCH_RUN, Ledger
+from chordwalk.studies.readout import Readout
+from chordwalk.studies.result import StopReason, Study
+from chordwalk.studies.scenarios import Scenarios, rows_of
+
+
+class Conduct:
+    """Each choice depends only on the runs before it, never on the order in which they ended.
+
+    So a study that resumes simply starts again, and finds its runs in the journal.
+    """
+
+    def __init__(
+        self, description: Description, space: Any, ledger: Ledger, progress: bool | None
+    ) -> None:
+        self.description, self.space, self.ledger = description, space, ledger
+        self.scenarios = Scenarios(space, description.sampling, ledger.seed, progress)
+        self.progress = Progress(show=progress)
+        self.records: list[Record] = []
+        self.searched: list[Record] = []
+        self.found: dict[str, Importance] = {}
+        self.chance: chance.Chance | None = None
+        self.notes: list[str] = []
+        self._asked = 0
+
+    @property
+    def readout(self) -> Readout:
+        assert self.ledger.readout is not None
+        return self.ledger.readout
+
+    def carry_out(self, folder: Path) -> Study:
+        try:
+            with self.progress:
+                stop_reason = self._sample()
+                self._rank()
+                self._weigh_failure()
+        except KeyboardInterrupt:
+            if self.ledger.readout is None:
+                raise
+            stop_reason, self.records = "interrupted", self.ledger.found(self._asked)
+        return self._result(stop_reason, folder)
+
+    def _sample(self) -> StopReason:
+        """Run in rounds. No round starts before the last is judged, so no run is spare."""
+        keys, budget = self.description.stop, self.description.budget_of_means
+        total = means.first_total(keys)
+        while True:
+            start = len(self.records)
+            self._asked = min(total, budget)
+            rows = self.scenarios.rows(start, self._asked)
+            self.records += self._obtain(start, rows, "Simulating", start)
+            if not means.has_target(keys):
+                return "runs"
+            assessed = self._means()
+            if not assessed.pending or self._asked == budget:
+                return "budget" if assessed.pending else "converged"
+            total = assessed.next_total(self._asked)
+
+    def _obtain(self, start: int, rows: list[list[Any]], stage: str, before: int) -> list[Record]:
+        total = before + len(rows)
+
+        def report(done: int) -> None:
+            self.progress.report(f"{stage}: {before + done:,} of {total:,}", before + done, total)
+
+        return self.ledger.obtain(start, rows, report)
+
+    def _means(self) -> means.Means:
+        chains = [record.run % self.scenarios.run.chains for record in self.records]
+        values = self.readout.values(self.records)
+        return means.assess(values, chains, self.readout.outputs, self.description.stop)
+
+    def _rank(self) -> None:
+        keys, runs = self.description.importance, self.readout.table(self.records)
+        inputs = list(self.readout.inputs) if keys.inputs is None else keys.inputs
+        categories: Collection[str] = self.scenarios.run.categories
+        independent = isinstance(self.space, Inputs) and not self.space.dependent
+        for name in self.readout.outputs if keys.outputs is None else keys.outputs:
+            self.progress.report(f"Ranking the inputs of {name}")
+            finished = runs[np.isfinite(runs[name])]
+            fair = independent and keys.inputs is None and len(finished) == len(runs)
+            try:
+                self.found[name] = importance(
+                    finished[inputs],
+                    finished[name],
+                    inputs=self.space if fair else None,
+                    categorical=[label for label in inputs if label in categories],
+                    seed=self.ledger.seed,
+                    **keys.model_dump(include={"degree", "coi_min", "groups"}),
+                )
+            except ChordwalkError as error:
+                self.notes.append(f"The inputs of {name} are not ranked. {error}")
+
+    def _weigh_failure(self) -> None:
+        if (keys := self.description.failure) is None:
+            return
+        output = self.readout.outputs[0] if keys.output is None else keys.output
+        column = self.readout.outputs.index(output)
+
+        def model(frame: pd.DataFrame) -> Floats:
+            before = len(self.searched)
+            rows = rows_of(frame[list(self.readout.inputs)])
+            records = self._obtain(FIRST_SEARCH_RUN + before, rows, "Seeking failures", before)
+            self.searched += records
+            return self.readout.values(records)[:, column]
+
+        self.chance = chance.counted(self.readout.values(self.records)[:, column], output, keys)
+        left = self.description.budget - len(self.records)
+        seed = derived_seed(self.ledger.seed, "search")
+        self.chance = chance.searched(self.chance, model, self.space, keys, left, seed)
+        if self.chance.search and self.chance.search.stop_reason == "interrupted":
+            raise KeyboardInterrupt
+
+    def _result(self, stop_reason: StopReason, folder: Path) -> Study:
+        readout, run = self.readout, self.scenarios.run
+        runs, assessed = readout.table(self.records), self._means()
+        broken = failed.examine(
+            runs[list(readout.inputs)],
+            runs[list(readout.outputs)],
+            runs[readout.column("status")],
+            run.categories,
+            self.found,
+        )
+        reasons = [*run.doubts, *broken.reasons(assessed.table)]
+        if stop_reason == "interrupted":
+            reasons.append("Run the study again to go on from here.")
+        else:
+            short = assessed.reasons
+            if self.chance and not self.chance.converged:
+                short.append(f"P({self.chance.event}) is less precise than was asked for.")
+            advice = "To go on, raise stop.max_runs and run the study again."
+            reasons += [*short, advice] if short else []
+        search_runs = readout.table(self.searched) if self.searched else None
+        if search_runs is not None:
+            kinds = search_runs[readout.column("status")].value_counts().drop("ok", errors="ignore")
+            if len(kinds):
+                self.notes.append(
+                    f"In the search, {kinds.sum():,} runs failed "
+                    f"({listing(f'{count:,} {kind}' for kind, count in kinds.items())}). "
+                    "The chance of failure is that among runs that finish."
+                )
+        spacing = self.scenarios.spacing
+        return Study(
+            title=self.description.title,
+            table=assessed.table,
+            runs=runs,
+            search_runs=search_runs,
+            importance=self.found,
+            failure=self.chance,
+            failed=broken,
+            stop_reason=stop_reason,
+            reasons=tuple(reasons),
+            notes=tuple(self.notes),
+            sampling={"method": self.scenarios.method, "chains": run.chains, "spacing": spacing},
+            seed=self.ledger.seed,
+            new_runs=self.ledger.made,
+            folder=folder,
+            readout=readout,
+        )

@@ -1,0 +1,154 @@
+"""What a study file holds, checked before anything runs."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Annotated, Any, Self, get_args
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from chordwalk.errors import unknown
+from chordwalk.formats.toml import Keys, SpaceKeys
+from chordwalk.sampling.sampler import Method, Scan
+
+MAX_RUNS = 10_000_000
+_DEFAULT_RUNS = 10_000
+_DEFAULT_SEARCH_RUNS = 100_000
+
+
+def _whole(value: Any) -> Any:
+    """1e4 is a float in TOML, and a fine way to write a count."""
+    whole = isinstance(value, np.integer) or (isinstance(value, float) and value.is_integer())
+    return int(value) if whole else value
+
+
+def _half_widths(value: Any) -> Any:
+    widths = list(value.values()) if isinstance(value, Mapping) else [value]
+    numbers = [width for width in widths if isinstance(width, Real) and width is not True]
+    if value is not None and not (widths and sum(0 < w < math.inf for w in numbers) == len(widths)):
+        raise ValueError(f"give a number above 0, or a table of them by output, not {value!r}.")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else list(value) if isinstance(value, tuple) else value
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise ValueError("a name is listed twice.")
+    return names
+
+
+def _choice(*choices: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if value not in choices:
+            raise ValueError(unknown("value", value, choices))
+        return value
+
+    return AfterValidator(check)
+
+
+Count = Annotated[int, BeforeValidator(_whole), Field(ge=1, le=MAX_RUNS)]
+Number = Annotated[float, Field(allow_inf_nan=False)]
+Names = Annotated[list[str], BeforeValidator(_as_list), AfterValidator(_distinct)]
+
+
+class SamplingKeys(Keys):
+    """Arguments of `sample`."""
+
+    method: Annotated[str, _choice(*get_args(Method))] = "auto"
+    scan: Annotated[str, _choice(*get_args(Scan))] = "systematic"
+    chains: Count = 8
+    thin: Count | None = None
+
+
+class SimulatorKeys(Keys):
+    function: Any = None
+    command: Any = None
+    vectorized: bool = False
+    batch_size: Count = 1000
+    timeout: Annotated[Number, Field(gt=0, le=1e6)] = 3600.0
+    outputs: Names | None = None
+    watch: Names | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.function is None) == (self.command is None):
+            raise ValueError('give either function = "file.py:name" or command = ["program", ...].')
+        if self.command is not None and self.vectorized:
+            raise ValueError("a command takes one scenario. Leave vectorized out.")
+        return self
+
+
+class StopKeys(Keys):
+    half_width: Annotated[Any, AfterValidator(_half_widths)] = None
+    relative: bool = False
+    runs: Count | None = None
+    max_runs: Count | None = None
+    give_up_after: Count = 20
+
+    @model_validator(mode="after")
+    def _within_budget(self) -> Self:
+        if self.runs and self.max_runs and self.runs > self.max_runs:
+            raise ValueError(f"runs, {self.runs:,}, is above max_runs, {self.max_runs:,}.")
+        return self
+
+
+class ImportanceKeys(Keys):
+    inputs: Names | None = None
+    outputs: Names | None = None
+    degree: Annotated[Count, Field(le=30)] = 2
+    coi_min: Annotated[Number, Field(ge=0, lt=1)] = 0.05
+    groups: dict[str, Names] | None = None
+
+
+class FailureKeys(Keys):
+    output: str | None = None
+    above: Number | None = None
+    below: Number | None = None
+    relative_half_width: Annotated[Number, Field(gt=0, lt=1)] = 0.2
+
+    @model_validator(mode="after")
+    def _one_side(self) -> Self:
+        if (self.above is None) == (self.below is None):
+            raise ValueError("give the threshold as either above or below.")
+        return self
+
+
+def _simulator_table(value: Any) -> Any:
+    return {"function": value} if callable(value) else value
+
+
+class Description(SpaceKeys):
+    title: str = "Study"
+    seed: Annotated[int, BeforeValidator(_whole), Field(ge=0, lt=2**64)] | None = None
+    sampling: SamplingKeys = SamplingKeys()
+    simulator: Annotated[SimulatorKeys, BeforeValidator(_simulator_table)]
+    stop: StopKeys = StopKeys()
+    importance: ImportanceKeys = ImportanceKeys()
+    failure: FailureKeys | None = None
+
+    @property
+    def budget(self) -> int:
+        """The most simulator runs of the whole study."""
+        search = _DEFAULT_SEARCH_RUNS if self.failure else 0
+        return self.stop.max_runs or self.budget_of_means + search
+
+    @property
+    def budget_of_means(self) -> int:
+        """The most that the means may take. They leave half to a search for failures."""
+        if self.stop.max_runs is None:
+            return max(self.stop.runs or 0, _DEFAULT_RUNS)
+        return max(self.stop.runs or 1, self.stop.max_runs // (2 if self.failure else 1))
+
+    @property
+    def outputs_mentioned(self) -> dict[str, str]:
+        """The outputs that the study names, each with the key that does."""
+        widths = self.stop.half_width
+        named = dict.fromkeys(widths if isinstance(widths, Mapping) else (), "stop.half_width")
+        named |= dict.fromkeys(self.importance.outputs or (), "importance.outputs")
+        if self.failure and self.failure.output is not None:
+            named[self.failure.output] = "failure.output"
+        return named

@@ -1,0 +1,173 @@
+"""The runs that the simulator failed: how many, with which inputs, and to what effect."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from chordwalk.arrays import Floats, Mask
+from chordwalk.display import format_value
+from chordwalk.errors import ChordwalkError, listing
+from chordwalk.sensitivity.findings import Importance
+
+# The chance of naming any input when failures are in fact random.
+_FALSE_ALARM = 0.01
+_BINS = 20
+_MOST_STATED = 3
+
+
+class _Suspect(NamedTuple):
+    where: str
+    inside: Mask
+    # How many others it was picked from.
+    tried: float
+
+
+@dataclass(frozen=True, eq=False)
+class FailedRuns:
+    """The runs that gave no number for some output.
+
+    Attributes:
+        kinds: The count of each of "crashed", "timed out", "unreadable" and "not finite".
+        inputs: A row for each input that goes with failures: where they gather, the runs there,
+            the share that failed there and elsewhere, and a p-value that allows for the search.
+        effects: A row for each output with missing values: the mean of the finished runs; of all,
+            with the missing ones predicted; and with them at the lowest and the highest seen.
+    """
+
+    count: int
+    share: float
+    kinds: Mapping[str, int]
+    inputs: pd.DataFrame
+    effects: pd.DataFrame
+
+    def sentences(self) -> list[str]:
+        if not self.count:
+            return []
+        kinds = listing(f"{count:,} {kind}" for kind, count in self.kinds.items())
+        runs = "1 run" if self.count == 1 else f"{self.count:,} runs"
+        lines = [f"{runs} of the simulator failed ({self.share:.1%}): {kinds}."]
+        lines += [
+            f"Where {row['where']}, {row['failed_there']:.0%} failed; "
+            f"elsewhere, {row['failed_elsewhere']:.1%}."
+            for _, row in self.inputs.head(_MOST_STATED).iterrows()
+        ]
+        if len(self.inputs):
+            return [*lines, "The estimates are of the finished runs, and so may be biased."]
+        return [
+            *lines,
+            "No single input goes with them more than chance allows. If they are random, they "
+            "only leave fewer runs for the estimates.",
+        ]
+
+    def reasons(self, means: pd.DataFrame) -> list[str]:
+        """The targets that are met only on paper, as a known part of the space is missing."""
+        lines = []
+        for name, row in self.effects.iterrows() if len(self.inputs) else ():
+            lowest, highest = row["if_lowest"], row["if_highest"]
+            if max(row["mean"] - lowest, highest - row["mean"]) > means["target"][name]:
+                lines.append(
+                    f"{name}: with the failed runs, the mean could be from {format_value(lowest)} "
+                    f"to {format_value(highest)}, or beyond. Mend the simulator, or rule out "
+                    "those scenarios."
+                )
+        return lines
+
+
+def examine(
+    inputs: pd.DataFrame,
+    outputs: pd.DataFrame,
+    statuses: pd.Series,
+    categorical: Collection[str],
+    models: Mapping[str, Importance],
+) -> FailedRuns:
+    failed = (statuses != "ok").to_numpy()
+    kinds = dict(Counter(statuses[failed]).most_common())
+    found = dict(_associations(inputs, failed, categorical)) if 0 < failed.mean() < 1 else {}
+    columns = ["where", "runs", "failed_there", "failed_elsewhere", "p_value"]
+    suspects = pd.DataFrame.from_dict(found, "index", columns=columns).rename_axis("input")
+    effects = {
+        name: _effect(inputs, column.to_numpy(), models.get(str(name)))
+        for name, column in outputs.items()
+        if 0 < np.isfinite(column).mean() < 1
+    }
+    columns = ["failed", "mean", "if_predicted", "if_lowest", "if_highest"]
+    return FailedRuns(
+        int(failed.sum()),
+        float(failed.mean()),
+        kinds,
+        suspects.sort_values("p_value", kind="stable"),
+        pd.DataFrame.from_dict(effects, "index", columns=columns).rename_axis("output"),
+    )
+
+
+def _associations(
+    inputs: pd.DataFrame, failed: Mask, categorical: Collection[str]
+) -> Iterator[tuple[str, list[Any]]]:
+    from scipy.stats import hypergeom
+
+    varying = [str(name) for name, column in inputs.items() if column.nunique() > 1]
+    for name in varying:
+        search = _worst_states if name in categorical else _worst_interval
+        where, inside, tried = search(name, inputs[name], failed)
+        # Fisher's exact test, with Bonferroni's allowance for all that were looked at.
+        tail = hypergeom.sf(failed[inside].sum() - 1, len(failed), failed.sum(), inside.sum())
+        if (p_value := tail * tried * len(varying)) < _FALSE_ALARM:
+            shares = failed[inside].mean(), failed[~inside].mean()
+            yield name, [where, int(inside.sum()), *shares, p_value]
+
+
+def _worst_states(name: str, column: pd.Series, failed: Mask) -> _Suspect:
+    codes, states = pd.factorize(column)
+    runs, failures = np.bincount(codes), np.bincount(codes, failed)
+    order = np.argsort(-failures / runs, kind="stable")
+    scores = _excess(np.cumsum(failures[order]), np.cumsum(runs[order]), failed)
+    chosen = order[: scores.argmax() + 1]
+    tried = len(states) * special.comb(len(states), len(chosen))
+    return _Suspect(f"{name} is {listing(states[chosen])}", np.isin(codes, chosen), tried)
+
+
+def _worst_interval(name: str, column: pd.Series, failed: Mask) -> _Suspect:
+    values = column.to_numpy(dtype=float)
+    ordered, failures = np.sort(values), np.sort(values[failed])
+    # The best interval begins and ends on a failure.
+    ends = np.unique(np.quantile(failures, np.linspace(0, 1, _BINS + 1), method="nearest"))
+    low, high = (ends[index] for index in np.triu_indices(len(ends)))
+    counts = (
+        np.searchsorted(among, high, "right") - np.searchsorted(among, low)
+        for among in (failures, ordered)
+    )
+    best = _excess(next(counts), next(counts), failed).argmax()
+    first, last = low[best], high[best]
+    where = f"{format_value(first)} ≤ {name} ≤ {format_value(last)}"
+    # The two ends are failures by choice, so they must not count as evidence.
+    tried = len(low) / failed.mean() ** 2
+    return _Suspect(where, (values >= first) & (values <= last), tried)
+
+
+def _excess(failures: Any, runs: Any, failed: Mask) -> Floats:
+    """The log-likelihood of one failure rate inside and another outside, if that is the lower."""
+
+    def fit(bad: Any, among: Any) -> Any:
+        rate = bad / np.maximum(among, 1)
+        return special.xlogy(bad, rate) + special.xlog1py(among - bad, -rate)
+
+    both = fit(failures, runs) + fit(failed.sum() - failures, len(failed) - runs)
+    return np.where(failures > runs * failed.mean(), both, -np.inf)
+
+
+def _effect(inputs: pd.DataFrame, values: Floats, model: Importance | None) -> list[float]:
+    missing = ~np.isfinite(values)
+    known, predicted = values[~missing], np.nan
+    if model is not None:
+        try:
+            predicted = model.predict(inputs.loc[missing, list(model.names)]).mean()
+        except ChordwalkError:
+            predicted = np.nan  # A state on which every run failed cannot be predicted.
+    mean, share = known.mean(), missing.mean()
+    guesses = (predicted, known.min(), known.max())
+    return [int(missing.sum()), mean, *(mean + share * (guess - mean) for guess in guesses)]

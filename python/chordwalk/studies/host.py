@@ -1,0 +1,185 @@
+"""The process in which a simulator runs, so that a crash or a hang costs only that run.
+
+It is started as a script and imports nothing of chordwalk, to be ready in a few hundredths of a
+second. It leads a process group, which it ends if the study dies during a run.
+"""
+
+import contextlib
+import faulthandler
+import functools
+import importlib
+import os
+import pickle
+import queue
+import random
+import select
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+MOST_PRINTED = 2**20
+
+
+class CannotStart(Exception):
+    """The fault is in the set-up, so no scenario would fare better."""
+
+
+def read_available(pipe: int, kept: bytearray, most: int) -> bool:
+    """Read once from a pipe, keeping only the last bytes. False means that it has ended."""
+    piece = os.read(pipe, MOST_PRINTED)
+    kept += piece
+    del kept[:-most]
+    return bool(piece)
+
+
+def _run_command(arguments: list[str], scenario: bytes) -> tuple[str, Any]:
+    try:
+        process = subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    except OSError as error:
+        raise CannotStart(f"{error.strerror}: {arguments[0]}") from None
+    except ValueError as error:
+        return "raised", str(error)
+    assert process.stdin and process.stdout
+    # A program that prints before it reads would block a write from this thread.
+    threading.Thread(target=_feed, args=(process.stdin, scenario), daemon=True).start()
+    printed, pipe = bytearray(), process.stdout.fileno()
+    with process.stdout:
+        # The program's end counts, not the pipe's: a server that it left running may hold that.
+        while True:
+            ended = process.poll() is not None
+            ready = select.select([pipe], [], [], 0 if ended else 0.05)[0]
+            if (ready and not read_available(pipe, printed, MOST_PRINTED)) or ended:
+                break
+        return "exited", (process.wait(), printed.decode("utf-8-sig", errors="replace"))
+
+
+def _feed(pipe: BinaryIO, data: bytes) -> None:
+    with contextlib.suppress(BrokenPipeError), pipe:
+        pipe.write(data)
+
+
+def _load(source: bytes | tuple[str, str]) -> Callable[[Any], Any]:
+    if isinstance(source, bytes):
+        return pickle.loads(source)
+    module, name = source
+    if module.endswith(".py"):
+        # By its own name, so that it can import its neighbours and pickle its classes.
+        from importlib.util import module_from_spec, spec_from_file_location
+
+        folder, file = os.path.split(os.path.abspath(module))
+        sys.path.insert(0, folder)
+        spec = spec_from_file_location(file.removesuffix(".py"), os.path.join(folder, file))
+        assert spec and spec.loader
+        loaded = module_from_spec(spec)
+        sys.modules.setdefault(spec.name, loaded)
+        spec.loader.exec_module(loaded)
+    else:
+        sys.path.insert(0, os.getcwd())
+        loaded = importlib.import_module(module)
+    function: Any = functools.reduce(getattr, name.split("."), loaded)
+    if not callable(function):
+        raise TypeError(f"{name} is not a function")
+    return function
+
+
+def _plain(value: Any) -> Any:
+    """Built-in values only, which the study can take without importing the simulator's classes."""
+    if value is None or type(value) in (float, int, bool, str):
+        return value
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    elif hasattr(value, "__dataclass_fields__"):
+        value = {name: getattr(value, name) for name in value.__dataclass_fields__}
+    if hasattr(value, "items"):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if type(value) in (int, bool) or not hasattr(value, "__float__"):
+        return value if type(value) in (int, bool) else str(value)
+    return float(value)
+
+
+def _call_on_frame(function: Callable[[Any], Any], names: list[str], rows: list[Any]) -> list[Any]:
+    import numpy as np
+    import pandas as pd
+
+    result = function(pd.DataFrame(rows, columns=names))
+    named = isinstance(result, dict | pd.DataFrame)
+    if isinstance(result, tuple):
+        result = np.column_stack(result)
+    values = pd.DataFrame(result).to_dict("records") if named else np.atleast_1d(result).tolist()
+    if len(values) != len(rows):
+        raise ValueError(f"the function returned {len(values)} rows for {len(rows)} scenarios")
+    return [_plain(value) for value in values]
+
+
+def _answer(function: Any, kind: str, run: int, seed: int, *request: Any) -> tuple[str, Any]:
+    os.environ.update(CHORDWALK_RUN=str(run), CHORDWALK_SEED=str(seed))
+    if kind == "command":
+        return _run_command(*request)
+    # Otherwise a noisy function's results would depend on which process ran what before.
+    random.seed(seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(seed)
+    if kind == "frame":
+        return "returned", _call_on_frame(function, *request)
+    return "returned", [_plain(function(*request))]
+
+
+def _listen(requests: BinaryIO, inbox: "queue.SimpleQueue[Any]", busy: threading.Event) -> None:
+    with contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            request = pickle.load(requests)
+            busy.set()
+            inbox.put(request)
+    if busy.is_set():
+        os.killpg(0, signal.SIGKILL)
+    inbox.put(None)
+
+
+def _describe(error: BaseException) -> str:
+    """Print the traceback without this file's frames, and return its last line."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if frame.filename != __file__]
+    print("".join(report.format()), end="", file=sys.stderr)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def main() -> None:
+    pipes = [int(number) for number in sys.argv[1:]]
+    del sys.argv[1:]
+    for pipe in pipes:
+        os.set_inheritable(pipe, False)
+    # At exit, Python would wait for the lock of a buffered file that it closes itself.
+    requests, replies = os.fdopen(pipes[0], "rb", closefd=False), os.fdopen(pipes[1], "wb")
+    faulthandler.enable()
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    busy = threading.Event()
+    threading.Thread(target=_listen, args=(requests, inbox, busy), daemon=True).start()
+    function = None
+    for request in iter(inbox.get, None):
+        try:
+            if request[0] == "load":
+                _, path, source = request
+                sys.path += [entry for entry in path if entry not in sys.path]
+                function = source and _load(source)
+                reply: tuple[str, Any] = "ready", None
+            else:
+                reply = _answer(function, *request)
+        except CannotStart as error:
+            reply = "cannot start", str(error)
+        except (Exception, SystemExit) as error:
+            reply = "raised", _describe(error)
+        busy.clear()
+        pickle.dump(reply, replies)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,155 @@
+"""Getting runs: from the journal if it has them, and otherwise from the simulator."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from chordwalk.errors import CallbackError, InvalidFile, InvalidInput, listing, unknown
+from chordwalk.executors import Workers
+from chordwalk.resources import choose_seed
+from chordwalk.studies import identity
+from chordwalk.studies.description import MAX_RUNS, Description
+from chordwalk.studies.journal import Journal, Record
+from chordwalk.studies.readout import Readout, complaint, has_number
+from chordwalk.studies.simulators import Batch, Simulator
+
+# The search for failures numbers its runs from here, whatever the length of the sample before it.
+FIRST_SEARCH_RUN = MAX_RUNS
+
+
+class Ledger:
+    """Checks on opening that the journal is this study's, and commits each run as it ends."""
+
+    def __init__(
+        self,
+        description: Description,
+        simulator: Simulator,
+        journal: Journal,
+        executor: Any,
+        retry_failed: bool,
+    ) -> None:
+        self._description, self._simulator, self._journal = description, simulator, journal
+        self._workers, self._retry_failed = Workers(simulator, executor), retry_failed
+        self.readout: Readout | None = None
+        # The runs that this call made, as opposed to those that it found.
+        self.made = 0
+        facts = journal.facts()
+        self.seed = choose_seed(facts.get("seed") if description.seed is None else description.seed)
+        watch = description.simulator.watch
+        self._files = identity.files_of(simulator.files if watch is None else watch, self._folder)
+        for name in set(watch or ()) - self._files.keys():
+            raise InvalidFile(f"simulator.watch: cannot read the file {self._folder / name}.")
+        self._settled = journal.holds_results()
+        self._claim(facts, identity.parts_of(description, self._folder, self.seed))
+
+    @property
+    def _folder(self) -> Path:
+        return self._simulator.folder
+
+    def found(self, stop: int) -> list[Record]:
+        """The runs below this number that the journal has."""
+        return list({record.run: record for record in self._journal.read(0, stop)}.values())
+
+    def obtain(
+        self, start: int, rows: Sequence[list[Any]], report: Callable[[int], None]
+    ) -> list[Record]:
+        """The runs of these scenarios, numbered from `start`. `report` hears how many are in."""
+        # Another processor may round differently, and draw other scenarios from the same seed.
+        # In the sample, the journal's are as good. In a search, each follows from those before.
+        records = {
+            record.run: record
+            for record in self._journal.read(start, start + len(rows))
+            if start < FIRST_SEARCH_RUN or record.scenario == rows[record.run - start]
+        }
+        opening = min(len(rows), self._description.stop.give_up_after)
+        self._learn(records, opening)
+        scenarios = dict(enumerate(rows, start)) | {run: r.scenario for run, r in records.items()}
+        records = {run: record for run, record in records.items() if self._stands(record)}
+        wanted = [run for run in scenarios if run not in records]
+        size = self._simulator.batch_size
+        batches = [
+            Batch(runs, [scenarios[run] for run in runs], self.seed)
+            for runs in (wanted[at : at + size] for at in range(0, len(wanted), size))
+        ]
+        with contextlib.closing(self._workers.as_completed(batches)) as finished:
+            report(len(records))
+            for position, outcomes in finished:
+                runs, batch_rows, _ = batches[position]
+                fresh = list(map(Record, runs, batch_rows, outcomes))
+                self._commit(fresh)
+                records.update(zip(runs, fresh, strict=True))
+                self._learn(records, opening)
+                report(len(records))
+        return [records[run] for run in scenarios]
+
+    def _claim(self, facts: dict[str, Any], parts: dict[str, str]) -> None:
+        saved, files = facts.get("parts", parts), facts.get("files", {})
+        changed = [key for key in parts if saved.get(key) != parts[key]]
+        edited = [name for name, digest in files.items() if self._files.get(name, digest) != digest]
+        if (changed or edited) and self._settled:
+            hint = (
+                "" if changed else " If the edit changes no result, set watch = [] in [simulator]."
+            )
+            raise InvalidFile(
+                f"{self._journal.path} holds the runs of another study, and was left as it is. "
+                f"What differs: {listing(changed + edited)}. Choose another output folder, or undo "
+                f"the change.{hint}"
+            )
+        if changed or edited:
+            self._journal.set_aside()
+        if not self._settled:
+            inputs = self._simulator.names
+            self._journal.note({"seed": self.seed, "inputs": inputs, "parts": parts})
+        if not self._settled or self._description.simulator.watch is not None:
+            self._journal.note({"files": self._files})
+
+    def _commit(self, records: list[Record]) -> None:
+        if not self._settled and not all(record.outcome.fault for record in records):
+            # An argument may name a file that the simulator writes, such as its log.
+            now = identity.files_of(self._files, self._folder)
+            self._journal.note({"files": dict(now.items() & self._files.items())})
+            self._settled = True
+        self._journal.add(records)
+        self.made += len(records)
+
+    def _stands(self, record: Record) -> bool:
+        outcome = record.outcome
+        if outcome.fault == "timed out" and outcome.seconds < self._simulator.timeout:
+            return False
+        if self._retry_failed and self.readout:
+            return self.readout.verdict(outcome)[0] == "ok"
+        return not (self._retry_failed and outcome.fault)
+
+    def _learn(self, records: dict[int, Record], count: int) -> None:
+        """Once the first runs are in, name the outputs, or stop a study that can give nothing."""
+        if self.readout or not all(run in records for run in range(count)):
+            return
+        opening, keys = [records[run] for run in range(count)], self._description.simulator
+        if not any(has_number(record.outcome.reply) for record in opening):
+            self._journal.set_aside()
+            raise self._hopeless(opening)
+        mentioned = self._description.outputs_mentioned
+        readout = Readout.learn(opening, self._simulator.names, keys.outputs, mentioned)
+        for name, key in mentioned.items():
+            if name not in readout.outputs:
+                raise InvalidInput(unknown(f"output in {key}:", name, readout.outputs))
+        failure = self._description.failure
+        if failure and failure.output is None and len(readout.outputs) > 1:
+            raise InvalidInput(f"Give failure.output, as one of {listing(readout.outputs)}.")
+        self.readout = readout
+
+    def _hopeless(self, opening: list[Record]) -> CallbackError:
+        first, simulator = opening[0], self._simulator
+        point = dict(zip(simulator.names, first.scenario, strict=True))
+        lines = [
+            f"The simulator failed in each of its first {len(opening):,} runs, so the study "
+            "stopped. Mend it and run the study again, or raise stop.give_up_after."
+        ]
+        if simulator.command is None and not simulator.vectorized:
+            lines.append(
+                "It is given one scenario as a dict; for a DataFrame, set vectorized = true."
+            )
+        lines.append(f"Run 0 had {listing(f'{name} = {value}' for name, value in point.items())}.")
+        lines += [f"{complaint(first.outcome)}.", first.outcome.log]
+        return CallbackError("\n".join(lines).strip(), point)

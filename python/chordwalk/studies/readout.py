@@ -1,0 +1,158 @@
+"""Which outputs a study has, and their values in what each run gave."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from chordwalk.arrays import Floats
+from chordwalk.errors import InvalidInput, listing, unknown
+from chordwalk.studies.journal import Record
+from chordwalk.studies.simulators import Outcome
+
+_QUOTED = 200
+
+
+@dataclass(frozen=True)
+class Readout:
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    # The simulator's own name for each output. It differs where an input has that name.
+    keys: tuple[str, ...]
+
+    @classmethod
+    def learn(
+        cls,
+        opening: Sequence[Record],
+        inputs: Sequence[str],
+        declared: Sequence[str] | None,
+        mentioned: Collection[str],
+    ) -> Self:
+        """From the first runs, some of which gave a number. Their majority outvotes rubbish."""
+        usable = [record for record in opening if has_number(record.outcome.reply)]
+        shapes = Counter(_shape(record.outcome.reply) for record in usable)
+        if (count := shapes.most_common(1)[0][0]) is not None:
+            keys = declared or (["y"] if count == 1 else [f"y{k + 1}" for k in range(count)])
+            if len(keys) != count:
+                raise InvalidInput(
+                    f"simulator.outputs names {len(keys)} outputs, and the simulator gives {count}."
+                )
+        else:
+            named = [record for record in usable if isinstance(record.outcome.reply, dict)]
+            seen = Counter(k for r in named for k, v in r.outcome.reply.items() if _is_number(v))
+            for key in set(declared or ()) - seen.keys():
+                raise InvalidInput(unknown("name in simulator.outputs:", key, seen))
+            common = [k for k, runs in seen.items() if 2 * runs >= len(named) or k in mentioned]
+            keys = declared or [k for k in common if not _echoes(k, named, inputs)] or list(seen)
+        outputs = tuple(_unused(key, inputs, keys) for key in keys)
+        return cls(tuple(inputs), outputs, tuple(keys))
+
+    def values(self, records: Sequence[Record]) -> Floats:
+        """A row a run and a column an output, with NaN where there is no number."""
+        rows = [self._row(record.outcome.reply) for record in records]
+        return np.array(rows, dtype=float).reshape(len(records), len(self.outputs))
+
+    def verdict(self, outcome: Outcome) -> tuple[str, str]:
+        """The status of a run, and what went wrong."""
+        if outcome.fault:
+            return outcome.fault, outcome.error
+        pairs = zip(self.keys, self._row(outcome.reply), strict=True)
+        if not (wrong := [key for key, value in pairs if not math.isfinite(value)]):
+            return "ok", ""
+        fields = self._fields(outcome.reply)
+        if all(isinstance(fields.get(key, ""), float | None) for key in wrong):
+            return "not finite", listing(f"{key} is {fields[key]}" for key in wrong)
+        return "unreadable", f"No number for {listing(wrong)} in {_quoted(outcome.reply)}"
+
+    def column(self, name: str) -> str:
+        """The heading of one of the study's own columns. A dot keeps it apart from a user's."""
+        while name in self.inputs or name in self.outputs:
+            name = f".{name}"
+        return name
+
+    def table(self, records: Sequence[Record]) -> pd.DataFrame:
+        """A row a run: inputs, outputs, whatever else the simulator gave, and how it ended."""
+        values = self.values(records)
+        own = {name: [""] * len(records) for name in ("status", "error", "error_output")}
+        own["status"] = ["ok"] * len(records)
+        for at in np.flatnonzero(~np.isfinite(values).all(axis=1)):
+            own["status"][at], own["error"][at] = self.verdict(records[at].outcome)
+            own["error_output"][at] = records[at].outcome.log
+        inputs = pd.DataFrame([record.scenario for record in records], columns=list(self.inputs))
+        outputs = pd.DataFrame(values, columns=list(self.outputs))
+        others = pd.DataFrame([self._others(record.outcome.reply) for record in records])
+        ends = pd.DataFrame(own).rename(columns=self.column)
+        taken = [self.column("run"), *ends.columns]
+        others = others.rename(columns=lambda name: _unused(name, taken, self.outputs))
+        table = pd.concat([inputs, outputs, others, ends], axis=1)
+        return table.set_axis(pd.Index([r.run for r in records], name=self.column("run")))
+
+    def _fields(self, reply: Any) -> dict[str, Any]:
+        if isinstance(reply, dict):
+            return reply
+        values = reply if isinstance(reply, list) else [reply]
+        whole = reply is not None and len(values) == len(self.keys)
+        return dict(zip(self.keys, values, strict=True)) if whole else {}
+
+    def _row(self, reply: Any) -> list[float]:
+        fields = self._fields(reply)
+        return [value if _is_number(value := fields.get(key)) else math.nan for key in self.keys]
+
+    def _others(self, reply: Any) -> dict[str, Any]:
+        if not isinstance(reply, dict) or reply.keys().isdisjoint(self.keys):
+            return {}
+        return {
+            key: json.dumps(value) if isinstance(value, list | dict) else value
+            for key, value in reply.items()
+            if key not in self.keys and key not in self.inputs
+        }
+
+
+def has_number(reply: Any) -> bool:
+    if isinstance(reply, dict):
+        reply = list(reply.values())
+    values = reply if isinstance(reply, list) else [reply]
+    return any(_is_number(value) and math.isfinite(value) for value in values)
+
+
+def complaint(outcome: Outcome) -> str:
+    """Why a run gave no number."""
+    return outcome.error or f"It gave {_quoted(outcome.reply)}"
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, float) or (isinstance(value, int) and value.bit_length() < 1024)
+
+
+def _shape(reply: Any) -> int | None:
+    return None if isinstance(reply, dict) else len(reply) if isinstance(reply, list) else 1
+
+
+def _echoes(key: str, records: Sequence[Record], inputs: Sequence[str]) -> bool:
+    """Whether the simulator only repeats this input, perhaps rounded."""
+    if key not in inputs:
+        return False
+    column = inputs.index(key)
+    pairs = ((r.scenario[column], r.outcome.reply.get(key)) for r in records)
+    return all(
+        math.isclose(given, echo, rel_tol=1e-5)
+        for given, echo in pairs
+        if _is_number(given) and _is_number(echo)
+    )
+
+
+def _unused(key: str, taken: Collection[str], others: Collection[str]) -> str:
+    name = key
+    while name in taken or (name != key and name in others):
+        name += "_output"
+    return name
+
+
+def _quoted(reply: Any) -> str:
+    text = repr(reply)
+    return text if len(text) <= _QUOTED else f"{text[:_QUOTED]}..."

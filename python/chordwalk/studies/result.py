@@ -1,0 +1,145 @@
+"""The result of `study`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+
+from chordwalk.display import Result, Table, View, format_value, json_ready
+from chordwalk.errors import InvalidInput, listing, unknown
+from chordwalk.sensitivity.findings import Importance
+from chordwalk.studies.chance import Chance
+from chordwalk.studies.failed import FailedRuns
+from chordwalk.studies.readout import Readout
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from chordwalk.pages.sections import Page
+
+StopReason = Literal["runs", "converged", "budget", "interrupted"]
+
+MOST_OUTPUTS_SHOWN = 6
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Study(Result):
+    """What a study found.
+
+    Attributes:
+        table: A row an output: mean, half_width (95%), target, sd, min, max, runs, status.
+        runs: A row a run of the sample: its inputs, its outputs, and how it ended.
+        search_runs: The same for the search for failures, whose runs are no fair sample.
+        importance: For each output that could be ranked, the result of `importance`.
+        failure: The chance of passing the threshold, if one was given.
+        failed: The runs of the sample in which the simulator itself failed.
+        stop_reason: Why the sample ended. "runs" is a fixed number with no target.
+        reasons: Why the study is not converged.
+        sampling: The method, the chains, and the draws from one scenario to the next.
+        new_runs: How many runs this call made. The rest came from the journal.
+    """
+
+    title: str
+    table: pd.DataFrame
+    runs: pd.DataFrame
+    search_runs: pd.DataFrame | None
+    importance: Mapping[str, Importance]
+    failure: Chance | None
+    failed: FailedRuns
+    stop_reason: StopReason
+    reasons: tuple[str, ...]
+    notes: tuple[str, ...]
+    sampling: Mapping[str, Any]
+    seed: int
+    new_runs: int
+    folder: Path
+    readout: Readout
+
+    @property
+    def converged(self) -> bool:
+        """Whether all that was asked for was delivered."""
+        return not self.reasons
+
+    @property
+    def keep(self) -> list[str]:
+        """The inputs that some output cannot do without."""
+        wanted = {name for found in self.importance.values() for name in found.keep}
+        return [name for name in self.readout.inputs if name in wanted]
+
+    @property
+    def total_runs(self) -> int:
+        return len(self.runs) + (0 if self.search_runs is None else len(self.search_runs))
+
+    def headline(self) -> str:
+        ending = "Finished" if self.stop_reason == "runs" else "Converged"
+        if not self.converged:
+            ending = "Interrupted" if self.stop_reason == "interrupted" else "Not converged"
+        searched = self.total_runs - len(self.runs)
+        search = f", and {searched:,} in search of failures" if searched else ""
+        return f"{ending} after {len(self.runs):,} runs{search}"
+
+    def findings(self) -> list[str]:
+        """The answers, and then what stands against them, in sentences."""
+        lines = []
+        for name, row in self.table.head(MOST_OUTPUTS_SHOWN).iterrows():
+            line = f"The mean of {name} is {with_error(row['mean'], row['half_width'])}."
+            if found := self.importance.get(str(name)):
+                line += f" The inputs that matter to it: {listing(found.keep) or 'none found'}."
+            lines.append(line)
+        lines += [self.failure.sentence()] if self.failure else []
+        return [*lines, *self.failed.sentences(), *self.reasons, *self.notes]
+
+    def view(self) -> View:
+        tables = [self.means_table()]
+        for found in list(self.importance.values())[:MOST_OUTPUTS_SHOWN]:
+            tables += found.view().tables
+        if len(self.failed.effects):
+            tables.append(self.effects_table())
+        return View(f"{self.title}: {self.headline().lower()}", self.findings(), tables)
+
+    def means_table(self) -> Table:
+        shown = self.table.dropna(axis=1, how="all")
+        shown = shown if self.table["status"].any() else shown.drop(columns="status")
+        return Table.from_frame(shown, "Means, with the half-widths of their 95% intervals")
+
+    def effects_table(self) -> Table:
+        caption = "The means if the failed runs gave what a model predicts, or the extremes seen"
+        return Table.from_frame(self.failed.effects, caption)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary. It holds nothing that depends on where or in how many goes the study ran."""
+        names = ["title", "converged", "stop_reason", "reasons", "notes", "seed", "sampling"]
+        summary = {name: getattr(self, name) for name in names}
+        summary |= {"runs": len(self.runs), "total_runs": self.total_runs, "outputs": self.table}
+        names = ["keep", "importance", "failure", "failed"]
+        return dict(json_ready(summary | {name: getattr(self, name) for name in names}))
+
+    def plot(self, kind: str = "outputs") -> Figure:
+        """The distribution of the "outputs", the "convergence" of their means, or the share of
+        "failed" runs along the inputs that go with them."""
+        from chordwalk.studies import plots
+
+        if kind not in plots.KINDS:
+            raise InvalidInput(unknown("plot", kind, plots.KINDS))
+        return plots.KINDS[kind](self)
+
+    def page(self) -> Page:
+        """What `cw.report` writes."""
+        from chordwalk.studies.page import study_page
+
+        return study_page(self)
+
+
+def with_error(mean: float, half_width: float) -> str:
+    """The mean to the second figure of its half-width, however many that takes."""
+    if not 0 < half_width < float("inf"):
+        return format_value(mean)
+    places = 1 - int(f"{half_width:.1e}".partition("e")[2])
+    return " ± ".join(
+        f"{round(value, places) + 0.0:,.{max(places, 0)}f}" if abs(places) < 9 else f"{value:.6g}"
+        for value in (mean, half_width)
+    )

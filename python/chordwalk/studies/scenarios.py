@@ -1,0 +1,71 @@
+"""An endless, numbered series of near-independent scenarios."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from chordwalk.errors import InvalidInput
+from chordwalk.sampling.driver import sample
+from chordwalk.sampling.run import Run
+from chordwalk.spaces.frames import state_frame
+from chordwalk.spaces.inputs import Inputs
+from chordwalk.studies.description import SamplingKeys
+
+_PILOT_ESS = 1000
+_LARGEST_CORRELATION = 0.05
+
+
+class Scenarios:
+    """The chains take turns, and each gives every `spacing`-th draw.
+
+    So a scenario depends only on its number and the seed, and not on how many are wanted.
+    """
+
+    def __init__(self, space: Any, keys: SamplingKeys, seed: int, progress: bool | None) -> None:
+        self._progress = progress
+        run = _whole(sample(space, draws=1, seed=seed, progress=progress, **keys.model_dump()))
+        # One systematic sweep redraws each of these inputs from its own distribution.
+        swept = isinstance(space, Inputs) and not space.dependent and keys.scan == "systematic"
+        self.spacing = 1
+        if run.method not in ("exact", "direct") and not (swept and run.method == "gibbs"):
+            run = _whole(run.extend(ess=_PILOT_ESS, progress=progress))
+            self.spacing = _spacing(run)
+        self.method = f"{keys.scan}-scan Gibbs" if run.method == "gibbs" else str(run.method)
+        self.run = run
+
+    def rows(self, start: int, stop: int) -> list[list[Any]]:
+        """The scenarios with these numbers, with states by name."""
+        place, chain = np.divmod(np.arange(start, stop), self.run.chains)
+        draw = (place + 1) * self.spacing - 1
+        if (missing := int(draw[-1]) + 1 - self.run.length) > 0:
+            self.run = _whole(self.run.extend(missing, progress=self._progress))
+        return rows_of(
+            state_frame(self.run.draws[chain, draw], self.run.names, self.run.categories)
+        )
+
+
+def rows_of(frame: pd.DataFrame) -> list[list[Any]]:
+    """Plain values, each column keeping its type."""
+    return frame.astype(object).to_numpy().tolist()
+
+
+def _whole(run: Run) -> Run:
+    if run.stop_reason == "interrupted":
+        raise KeyboardInterrupt
+    return run
+
+
+def _spacing(run: Run) -> int:
+    """The lag at which an AR(1) chain as slow as the slowest variable has all but forgotten."""
+    if faults := [reason for reason in run.reasons if reason not in run.doubts]:
+        raise InvalidInput(
+            f"The chains cannot give near-independent scenarios, so nothing was run. {faults[0]} "
+            "Leave out the keys of [sampling], or examine the inputs with chordwalk sample."
+        )
+    draws_each = run.chains * run.length / run.ess
+    correlation = (draws_each - 1) / (draws_each + 1)
+    if not correlation > _LARGEST_CORRELATION:
+        return 1
+    return math.ceil(math.log(_LARGEST_CORRELATION) / math.log(correlation))

@@ -1,0 +1,223 @@
+"""Running scenarios through the user's function or command, wherever the worker is."""
+
+import contextlib
+import hashlib
+import os
+import pickle
+import secrets
+import signal
+import sys
+import time
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import orjson
+
+from chordwalk.errors import CallbackError, InvalidFile, InvalidInput
+from chordwalk.studies.commands import Command, parse_printed
+from chordwalk.studies.processes import Answer, Host
+
+if TYPE_CHECKING:
+    from chordwalk.studies.description import SimulatorKeys
+
+_SECONDS_TO_LOAD = 300
+_PRINTED_KEPT = 2000
+# These come from outside, as when a job is cancelled, and say nothing of the scenario.
+_ENDED_FROM_OUTSIDE = {-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP}
+
+
+class Outcome(NamedTuple):
+    """What one run gave."""
+
+    # A number, a list or a dict, as the simulator gave it. None if it gave nothing.
+    reply: Any
+    # "", "crashed", "timed out" or "unreadable".
+    fault: str
+    error: str
+    log: str
+    seconds: float
+
+
+class Batch(NamedTuple):
+    """Scenarios that go to a worker together, each with its number in the study."""
+
+    numbers: Sequence[int]
+    rows: Sequence[Sequence[Any]]
+    seed: int
+
+
+class Simulator:
+    """A callable from a Batch to its Outcomes, which can be pickled and shared by threads.
+
+    Each call borrows a host process, so the workers themselves never run the user's code.
+    """
+
+    def __init__(self, keys: "SimulatorKeys", names: Sequence[str], folder: Path) -> None:
+        self.names, self.folder, self.timeout = list(names), folder, keys.timeout
+        self.vectorized = keys.vectorized
+        self.batch_size = keys.batch_size if keys.vectorized else 1
+        self.command = None if keys.command is None else Command.checked(keys.command, names)
+        self._source = None if self.command else _source(keys.function, folder)
+        self._path = [os.path.abspath(entry) for entry in sys.path]
+        # A worker keeps its last simulator, and must not take this one for one with older code.
+        self._token = secrets.token_hex(8)
+        self._open()
+
+    @property
+    def files(self) -> list[str]:
+        """The words that may name the simulator's own files."""
+        if self.command:
+            return [part for word in self.command.words for part in {word, word.split("=")[-1]}]
+        if isinstance(self._source, tuple):
+            module = self._source[0]
+            return [module if module.endswith(".py") else f"{module.replace('.', '/')}.py"]
+        return []
+
+    def __call__(self, batch: Batch) -> list[Outcome]:
+        outcomes = self._attempt(batch)
+        if len(outcomes) == len(batch.rows):
+            return outcomes
+        # One scenario spoilt the batch, and only single runs can tell which.
+        singles = zip(batch.numbers, batch.rows, strict=True)
+        return [self._attempt(Batch([number], [row], batch.seed))[0] for number, row in singles]
+
+    def close(self) -> None:
+        """End this process's hosts, and the runs that other threads have under way."""
+        self._closed = True
+        for host in list(self._busy):
+            host.kill()
+        _close_all(self._idle)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in ("_idle", "_busy")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open()
+
+    def _open(self) -> None:
+        self._idle: list[Host] = []
+        self._busy: set[Host] = set()
+        self._closed = False
+        weakref.finalize(self, _close_all, self._idle)
+
+    def _attempt(self, batch: Batch) -> list[Outcome]:
+        """An outcome a row, or a single failure for them all."""
+        request = self._request(batch)
+        for _ in range(2):
+            (kind, value, log), seconds = self._ask(request)
+            status, printed = value if kind == "exited" else (value if kind == "died" else 0, "")
+            if status not in _ENDED_FROM_OUTSIDE:
+                break
+        if kind == "cannot start":
+            raise CallbackError(f"Cannot start simulator.command in {self.folder}. {value}.")
+        if kind == "returned":
+            return [Outcome(reply, "", "", log, seconds / len(value)) for reply in value]
+        if kind == "timeout":
+            return [
+                Outcome(None, "timed out", f"No end after {self.timeout:g} s", log, self.timeout)
+            ]
+        if kind == "raised":
+            return [Outcome(None, "crashed", value[:_PRINTED_KEPT], log, seconds)]
+        if kind == "exited" and not status and (reply := parse_printed(printed)) is not None:
+            return [Outcome(reply, "", "", log, seconds)]
+        log = f"{printed[-_PRINTED_KEPT:].strip()}\n{log}".strip()
+        if status or kind == "died":
+            return [Outcome(None, "crashed", _ending(status), log, seconds)]
+        error = "It printed no JSON, name=value or numbers at the end"
+        return [Outcome(None, "unreadable", error, log, seconds)]
+
+    def _request(self, batch: Batch) -> tuple[Any, ...]:
+        run = batch.numbers[0]
+        digest = hashlib.blake2b(f"{batch.seed} {run}".encode(), digest_size=4).digest()
+        seed = int.from_bytes(digest) >> 1  # Fits the signed integer of any language.
+        if self.vectorized:
+            return "frame", run, seed, self.names, batch.rows
+        scenario = dict(zip(self.names, batch.rows[0], strict=True))
+        if self.command is None:
+            return "scenario", run, seed, scenario
+        values = {"run": run, "seed": seed, "python": sys.executable} | scenario
+        return "command", run, seed, self.command.arguments(values), orjson.dumps(scenario) + b"\n"
+
+    def _ask(self, request: tuple[Any, ...]) -> tuple[Answer, float]:
+        host, fresh = self._borrow()
+        try:
+            if fresh:
+                self._load(host)
+            started = time.monotonic()
+            answer = host.ask(request, self.timeout)
+            return answer, time.monotonic() - started
+        except BaseException:
+            host.kill()
+            host.close()
+            raise
+        finally:
+            self._busy.discard(host)
+            self._idle.append(host)
+            if self._closed:
+                _close_all(self._idle)
+
+    def _borrow(self) -> tuple[Host, bool]:
+        with contextlib.suppress(IndexError):
+            while not (host := self._idle.pop()).alive:
+                host.close()
+            self._busy.add(host)
+            return host, False
+        if self._closed:
+            raise CallbackError("The study has ended.")
+        try:
+            host = Host(self.folder)
+        except OSError as error:
+            raise CallbackError(
+                f"Cannot start the simulator in {self.folder}: {error.strerror}. "
+                "Every worker must see the study's folder at that path."
+            ) from None
+        self._busy.add(host)
+        return host, True
+
+    def _load(self, host: Host) -> None:
+        request = "load", self._path, self._source
+        kind, value, log = host.ask(request, max(self.timeout, _SECONDS_TO_LOAD))
+        if kind != "ready":
+            cause = {"died": _ending, "timeout": lambda _: "It never ended"}.get(kind, str)(value)
+            raise CallbackError(f"Cannot load the simulator. {log or cause}")
+
+
+def _close_all(hosts: list[Host]) -> None:
+    taken = []
+    with contextlib.suppress(IndexError):
+        while True:
+            taken.append(hosts.pop())
+            taken[-1].dismiss()
+    for host in taken:
+        host.close()
+
+
+def _ending(status: int) -> str:
+    return (
+        f"Signal {-status}: {signal.strsignal(-status)}" if status < 0 else f"Exit status {status}"
+    )
+
+
+def _source(function: Any, folder: Path) -> bytes | tuple[str, str]:
+    """The function as a host can load it: pickled, or as a module and a name."""
+    if callable(function):
+        import cloudpickle
+
+        try:
+            return cloudpickle.dumps(function)
+        except (pickle.PicklingError, TypeError, AttributeError, ValueError) as error:
+            raise InvalidInput(
+                f"The simulator runs in a process of its own, and cannot be sent there: {error}. "
+                'Put it in a file that opens what it needs, and give function = "file.py:name".'
+            ) from None
+    module, _, name = function.rpartition(":") if isinstance(function, str) else ("", "", "")
+    if not (module and name):
+        raise InvalidInput(
+            f'simulator.function should be "file.py:name" or "module:name", not {function!r}.'
+        )
+    if module.endswith(".py") and not (folder / module).is_file():
+        raise InvalidFile(f"simulator.function: there is no file {folder / module}.")
+    return module, name
