@@ -13,8 +13,10 @@ constexpr std::size_t kWindow = 64;  // draws of each pilot chain in a round
 // Chains agree when a window is worth about six independent draws of the slowest state.
 constexpr double kSettled = 10;
 constexpr std::size_t kMaxSpacing = 4096;
-// In table look-ups, of about a nanosecond each: what one round of one pilot may take.
+// In table look-ups, of about a nanosecond each: what a round of a pilot may take, and what
+// it may take for the best pilot while its chains are drawing together.
 constexpr double kMaxRoundCost = 6e8;
+constexpr double kMaxLeaderCost = 16 * kMaxRoundCost;
 
 /// Chains that run in rounds of doubling length, until their frequencies of every state agree.
 class Pilot {
@@ -26,15 +28,16 @@ class Pilot {
   [[nodiscard]] bool settled() const { return spacing_ > 0 && slowest_ <= kSettled; }
   /// The autocorrelation time of the slowest state, in sweeps.
   [[nodiscard]] double sweeps_to_forget() const { return slowest_ * static_cast<double>(spacing_); }
+  [[nodiscard]] bool improving() const { return improving_; }
   [[nodiscard]] std::size_t sweeps() const { return spacing_ * kWindow; }
   [[nodiscard]] const gibbs::Indices& unsettled() const { return unsettled_; }
 
   [[nodiscard]] double next_cost() const {
     return walk_.cost() * static_cast<double>(next_spacing() * kWindow * chains_.size());
   }
-  [[nodiscard]] bool exhausted() const {
+  [[nodiscard]] bool exhausted(double limit = kMaxRoundCost) const {
     // However large the model, it gets two rounds: the first holds the burn-in.
-    return spacing_ >= kMaxSpacing || (spacing_ > 1 && next_cost() > kMaxRoundCost);
+    return spacing_ >= kMaxSpacing || (spacing_ > 1 && next_cost() > limit);
   }
 
   void run_round(std::size_t threads, const Poll& poll) {
@@ -78,6 +81,7 @@ class Pilot {
              std::span<const double> squares) {
     const auto count = static_cast<double>(chains_.size());
     slowest_ = 1;
+    const std::size_t before = unsettled_.size();
     unsettled_.clear();
     for (gibbs::Index v = 0; v + 1 < starts.size(); ++v) {
       double time = 0;
@@ -89,19 +93,21 @@ class Pilot {
       slowest_ = std::max(slowest_, time);
       if (time > kSettled) unsettled_.push_back(v);
     }
+    improving_ = slowest_ < 4 * kSettled || 10 * unsettled_.size() < 9 * before;
   }
 
   DiscreteGibbs walk_;
   std::vector<Chain> chains_;
   std::size_t spacing_ = 0;
   double slowest_ = 0;
+  bool improving_ = false;
   gibbs::Indices unsettled_;
 };
 
 /// Exact draws find the traps that hold much probability, and scattered ones those that are large.
 std::vector<Chain> pilot_chains(const DiscreteGibbs& walk, const GibbsSettings& settings,
                                 const Poll& poll) {
-  const std::size_t count = walk.variables() <= 512 ? 64 : walk.variables() <= 2048 ? 32 : 16;
+  const std::size_t count = walk.cost() <= 2000 ? 64 : walk.cost() <= 8000 ? 32 : 16;
   const std::uint64_t seed = ~settings.seed;
   std::vector<Chain> chains;
   for (std::size_t i = 0; i < count; ++i) {
@@ -149,10 +155,7 @@ Pilot race(const DiscreteGibbs& walk, const std::vector<Chain>& chains, std::siz
     Pilot& next = *std::ranges::min_element(pilots, {}, [](const Pilot& pilot) {
       return std::pair(pilot.exhausted(), pilot.next_cost());
     });
-    if (next.exhausted() && reserves.empty()) {
-      return *std::ranges::min_element(pilots, {},
-                                       [](const Pilot& pilot) { return pilot.unsettled().size(); });
-    }
+    if (next.exhausted() && reserves.empty()) break;
     if (!next.exhausted()) next.run_round(threads, poll);
     if (next.settled()) return next;
     // Dearer moves are not even prepared while the cheap ones may soon do.
@@ -162,6 +165,12 @@ Pilot race(const DiscreteGibbs& walk, const std::vector<Chain>& chains, std::siz
       if (other.cost() != pilots.back().walk().cost()) pilots.emplace_back(other, chains);
     }
   }
+  Pilot& leader = *std::ranges::min_element(
+      pilots, {}, [](const Pilot& pilot) { return pilot.unsettled().size(); });
+  while (!leader.settled() && leader.improving() && !leader.exhausted(kMaxLeaderCost)) {
+    leader.run_round(threads, poll);
+  }
+  return leader;
 }
 
 }  // namespace

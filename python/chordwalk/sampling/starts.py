@@ -7,7 +7,7 @@ import numpy as np
 
 from chordwalk.arrays import Floats, as_floats
 from chordwalk.errors import InvalidInput, listing, unknown
-from chordwalk.spaces.factors import States, state_index
+from chordwalk.spaces.factors import StateIndex, States
 
 
 def named_starts(start: Any, names: Sequence[str], chains: int) -> list[dict[str, Any]]:
@@ -32,11 +32,9 @@ def start_rows(start: Any, names: Sequence[str], categories: States, chains: int
     """A row for each chain. States go by name, but in an array of floats by index, as in draws."""
     if isinstance(start, np.ndarray) and start.dtype.kind == "f":
         categories = {}
+    finders = {name: StateIndex(name, states) for name, states in categories.items()}
     rows = [
-        [
-            state_index(name, row[name], categories[name]) if name in categories else row[name]
-            for name in names
-        ]
+        [finders[name](row[name]) if name in finders else row[name] for name in names]
         for row in named_starts(start, names, chains)
     ]
     values = as_floats("start", rows)

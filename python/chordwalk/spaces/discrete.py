@@ -12,12 +12,12 @@ from chordwalk.errors import InvalidInput, listing, unknown
 from chordwalk.spaces.factors import (
     Categories,
     Factor,
+    StateIndex,
     conditional_table,
     forbidden_combination,
     general_factor,
     require_mapping,
     require_names,
-    state_index,
 )
 
 Scope = str | Sequence[str]
@@ -73,14 +73,16 @@ class Discrete:
     def given(self, evidence: Mapping[str, Any]) -> Self:
         """The same model with some variables observed. A list of states means any one of them."""
         model = copy.copy(self)
-        model.evidence = {**self.evidence, **require_mapping("evidence", evidence)}
+        evidence = require_mapping("evidence", evidence)
+        model.evidence = {**self.evidence, **evidence}
         observed = []
         for name, state in evidence.items():
             if name not in self.states:
                 raise InvalidInput(unknown("variable", name, self.names))
             allowed = np.zeros(len(self.states[name]))
-            allowed[state_index(name, state, self.states[name], several=True)] = 1
-            observed.append(Factor(f"the evidence {name} = {state}", (name,), allowed))
+            places, condition = StateIndex(name, self.states[name]).any_of(state)
+            allowed[places] = 1
+            observed.append(Factor(f"the evidence {condition}", (name,), allowed))
         model.factors = (*self.factors, *observed)
         return model
 

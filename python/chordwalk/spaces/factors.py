@@ -1,9 +1,11 @@
 """The parts of a discrete model, from what users write to checked arrays."""
 
+import functools
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -92,18 +94,32 @@ def require_names(variables: Any, example: str) -> tuple[str, ...]:
     return tuple(variables)
 
 
-def state_index(name: str, state: Any, states: tuple[Any, ...], several: bool = False) -> Any:
-    """Where a state stands among those of a variable; with `several`, a list of such places."""
-    if several:
-        chosen = state if isinstance(state, list | tuple | set | frozenset | range) else [state]
-        return [state_index(name, one, states) for one in chosen]
-    if isinstance(state, Hashable) and state in states:
-        return states.index(state)
-    # The keys of a TOML or JSON table are always text, and so are the states of a BIF file.
-    texts = [str(known) for known in states]
-    if str(state) in texts:
-        return texts.index(str(state))
-    raise InvalidInput(unknown(f"state of {name}:", state, states))
+class StateIndex:
+    """Finds where states stand among those of one variable."""
+
+    def __init__(self, name: str, states: tuple[Any, ...]) -> None:
+        self._name, self._states = name, states
+        self._places = {state: place for place, state in enumerate(states)}
+
+    def __call__(self, state: Any) -> int:
+        if isinstance(state, str | Real | np.bool_):
+            if state in self._places:
+                return self._places[state]
+            if str(state) in self._texts:
+                return self._texts[str(state)]
+        raise InvalidInput(unknown(f"state of {self._name}:", state, self._states))
+
+    def any_of(self, states: Any) -> tuple[list[int], str]:
+        """The places of one state or several, and the condition in words."""
+        if isinstance(states, Iterable) and not isinstance(states, str):
+            states = list(states)
+            return list(map(self, states)), f"{self._name} in ({listing(states)})"
+        return [self(states)], f"{self._name} = {states}"
+
+    @functools.cached_property
+    def _texts(self) -> dict[str, int]:
+        # The keys of a TOML or JSON table are always text, and so are the states of a BIF file.
+        return {str(state): place for place, state in enumerate(self._states)}
 
 
 def conditional_table(scope: Any, rows: Any, states: States) -> Factor:
@@ -131,10 +147,10 @@ def general_factor(scope: Any, values: Any, states: States) -> Factor:
 def forbidden_combination(combination: Any, states: States) -> Factor:
     names = _variables(list(require_mapping("A forbidden combination", combination)), states)
     values = np.ones(table_shape(names, states))
-    places = (state_index(name, combination[name], states[name], several=True) for name in names)
+    chosen = (StateIndex(name, states[name]).any_of(combination[name]) for name in names)
+    places, conditions = zip(*chosen, strict=True)
     values[np.ix_(*places)] = 0
-    shown = listing(f"{name} = {combination[name]}" for name in names)
-    return Factor(f"the forbidden combination ({shown})", names, values)
+    return Factor(f"the forbidden combination ({listing(conditions)})", names, values)
 
 
 def _split(text: str) -> list[str]:
@@ -174,6 +190,7 @@ def _read(
     """Fill an array from mappings, nested or keyed by tuples of states, that end in arrays."""
     values = np.zeros(table_shape(names, states))
     seen = np.zeros(values.shape, dtype=bool)
+    finders = [StateIndex(name, states[name]) for name in names] if hasattr(given, "items") else []
 
     def fill(place: tuple[int, ...], part: Any) -> None:
         if hasattr(part, "columns"):  # A DataFrame's items are its columns; rows come first here.
@@ -192,8 +209,8 @@ def _read(
             keys = key if isinstance(key, tuple) else (key,)
             if len(place) + len(keys) > len(names):
                 raise InvalidInput(f"In {label}, {key!r} is a state too many for {listing(names)}.")
-            pairs = zip(names[len(place) :], keys, strict=False)
-            fill((*place, *(state_index(name, one, states[name]) for name, one in pairs)), rest)
+            pairs = zip(finders[len(place) :], keys, strict=False)
+            fill((*place, *(find(state) for find, state in pairs)), rest)
 
     fill((), given)
     # A row's sum shows whether the states that it leaves out were meant to be zero.
