@@ -89,7 +89,7 @@ def speed() -> None:
         for label, model in (name, prior), (f"{name}, evidence", prior.given(exact["evidence"])):
             count = 8 * SWEEPS * (len(model.names) - len(model.evidence))
             peer = count / (jags_seconds(model, 8 * SWEEPS + 1) - jags_seconds(model, 1))
-            ours = count / sampled(model, 3, draws=SWEEPS, method="gibbs", thin=1)[1]
+            ours = count / sampled(model, 7, draws=SWEEPS, method="gibbs", thin=1)[1]
             updates.append([label, peer / 1e6, ours / 1e6, ours / peer])
             runs = [sampled(model, draws=SWEEPS, method=method) for method in ("gibbs", "auto")]
             single, auto = (smallest_ess(run) / seconds for run, seconds in runs)

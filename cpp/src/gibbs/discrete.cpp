@@ -163,7 +163,8 @@ class DiscreteGibbs::Lanes : public Stepper {
         spend(1, poll);
         continue;
       }
-      for (std::size_t lane = 0; cluster_scratch_ && lane < group.size(); ++lane) {
+      for (std::size_t lane = 0; sweep_.clusters && cluster_scratch_ && lane < group.size();
+           ++lane) {
         Rng rng = stream(lane);
         sweep_.clusters->move(lanes_.states + lane, kLanes, rng, *cluster_scratch_);
         set_stream(lane, rng);
@@ -177,7 +178,8 @@ class DiscreteGibbs::Lanes : public Stepper {
   }
 
   void spend(double work, const Poll& poll) {
-    if ((work_ += work) < 1e6) return;
+    work_ += work;
+    if (work_ < 1e6) return;
     work_ = 0;
     poll();
   }

@@ -72,7 +72,7 @@ bool Program::add_tabulated(const Graph& graph, std::span<const Index> block) {
 
 void Program::add(const Graph& graph, std::span<const Index> block) {
   // Tables beyond the cache are slower to read than to make afresh.
-  const double each = tables_.size() < (1U << 20) ? 4096 : 64;
+  const double each = tables_.size() < (1U << 20U) ? 4096 : 64;
   const auto small =
       buckets(graph, block, true, std::min(each * static_cast<double>(block.size()), 0x1p15));
   if (small.empty()) {

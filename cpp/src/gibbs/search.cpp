@@ -136,7 +136,8 @@ bool Search::revise(const Factor& factor) {
     for (std::size_t i = 0; live && i < scope.size(); ++i) live = alive(scope[i], digits_[i]);
     for (std::size_t i = 0; live && i < scope.size(); ++i) supported_[scope[i]][digits_[i]] = 1;
     any = any || live;
-    for (std::size_t i = scope.size(); i-- > 0 && ++digits_[i] == graph_.sizes[scope[i]];) {
+    for (std::size_t i = scope.size(); i-- > 0;) {
+      if (++digits_[i] < graph_.sizes[scope[i]]) break;
       digits_[i] = 0;
     }
   }

@@ -11,8 +11,8 @@ using Words = Vector<std::uint64_t>;
 constexpr std::size_t kLanes = kGibbsLanes;
 constexpr std::size_t kPart = kWidth<double>;
 constexpr double kLn2 = 0.6931471805599453;
-constexpr std::uint64_t kOne = 0x3ffULL << 52;
-constexpr std::uint64_t kFraction = (1ULL << 52) - 1;
+constexpr std::uint64_t kOne = 0x3ffULL << 52U;
+constexpr std::uint64_t kFraction = (1ULL << 52U) - 1;
 
 [[gnu::always_inline]] inline Words bits(Reals x) { return __builtin_bit_cast(Words, x); }
 [[gnu::always_inline]] inline Reals real(Words x) { return __builtin_bit_cast(Reals, x); }

@@ -95,7 +95,7 @@ class Inputs:
 
         marginals = [self.numeric[name] for name in names]
         lower, upper = [m.low for m in marginals], [m.high for m in marginals]
-        return Polytope._from_constraints(self.constraints, names, lower, upper)
+        return Polytope.from_constraints(self.constraints, names, lower, upper)
 
     @property
     def dimension(self) -> int:

@@ -18,7 +18,7 @@ class ImpossibleModel : public Error {
 /// Variables with states 0, 1, ..., distributed in proportion to a product of factors.
 class DiscreteModel {
  public:
-  static constexpr std::size_t kMaxEntries = std::size_t{1} << 24;
+  static constexpr std::size_t kMaxEntries = std::size_t{1} << 24U;
 
   struct Factor {
     std::vector<std::size_t> variables;
