@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <exception>
 #include <future>
 #include <vector>
 
@@ -12,7 +13,7 @@ namespace chordwalk {
 namespace {
 
 /// Unwinds a thread because another one has failed.
-struct Abandoned {};
+struct Abandoned : std::exception {};
 
 /// Cuts the chains into batches, and returns where each starts and where the last one ends.
 std::vector<std::size_t> batch_edges(Grouping grouping, std::span<const Chain> chains,

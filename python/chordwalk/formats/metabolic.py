@@ -63,7 +63,9 @@ def _from_plain_sbml(model: Element) -> Polytope:
     }
     if model.find("{*}listOfInitialAssignments/*") is not None:
         raise InvalidFile("Initial assignments are not supported. Give each bound as a value.")
-    names, lower, upper = [], [], []
+    names: list[str] = []
+    lower: list[float] = []
+    upper: list[float] = []
     for reaction in model.iterfind("{*}listOfReactions/{*}reaction"):
         name = _cobra_name(reaction.get("id", ""), "R_")
         names.append(name)

@@ -80,5 +80,5 @@ def _refuse_bad_numbers(text: str) -> None:
             for field in fields[2::2] if len(fields) == 5 else fields[-1:]:
                 if not _NUMBER.fullmatch(field):
                     raise InvalidFile(
-                        f"Line {number} has {field!r} where a number, with a decimal point, belongs."
+                        f"Line {number} has {field!r} where a number such as 0.5 belongs."
                     )

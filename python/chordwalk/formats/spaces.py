@@ -18,7 +18,7 @@ def read(path: PathLike) -> Any:
     reader = _READERS.get(extension(source))
     if reader is None:
         raise InvalidFile(
-            f"Cannot tell what {source} holds. Its extension must be one of {listing(_READERS, 20)}."
+            f"Cannot tell what {source} holds. It must end in one of {listing(_READERS, 20)}."
         )
     try:
         return reader(source)

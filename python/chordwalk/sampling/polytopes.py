@@ -145,7 +145,7 @@ class _Options:
         near.flat[self.far_facets] = False
         self.near_sides = near.sum(axis=1)
         self.facets = int(near.sum())
-        entries = min(self.matrix.size, 3 * np.count_nonzero(self.matrix))
+        entries = min(self.matrix.size, 3 * int(np.count_nonzero(self.matrix)))
         self.check_cost = 40 + 0.04 * entries + self.facets + len(self.matrix) + self.dimension
 
     def automatic(self) -> list[Candidate[WalkSpec]]:

@@ -18,7 +18,7 @@ def leave_limits(system: System, no_fall: Mask, no_rise: Mask) -> tuple[Floats, 
     one_sided = np.flatnonzero(no_fall ^ no_rise)
     if not len(one_sided):
         return np.zeros(len(held)), held
-    height, width = system.matrix.shape
+    width = system.matrix.shape[1]
     signs = np.where(no_fall[one_sided], 1.0, -1.0)
     # Each one-sided quantity is split into a counted part, a new column, and the rest.
     counted = system.equations()[:, one_sided]

@@ -1,14 +1,13 @@
 """A polytope without its equalities, stated or hidden, and without repeated rows."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from chordwalk._core import polytopes
-from chordwalk.arrays import Floats, Indices, Mask
+from chordwalk.arrays import Floats, Indices
 from chordwalk.errors import LimitExceeded, UnboundedRegion, listing
 from chordwalk.resources import one_blas_thread, require_memory
 from chordwalk.spaces.preparation.cones import leave_limits
@@ -92,7 +91,7 @@ class Reduced:
             return self
         terms = relations.data * spread[relations.col]
         terms /= np.bincount(relations.row, abs(terms))[relations.row]
-        sums = sparse.csc_array((terms, relations.coords), relations.shape)
+        sums: Any = sparse.csc_array((terms, (relations.row, relations.col)), relations.shape)
         free, given = sums[:, tableau.dependent], sums[:, tableau.basis]
         scale = spread[tableau.basis] / spread[tableau.dependent, None]
         body = tableau.body * scale
@@ -108,14 +107,11 @@ class Reduced:
         names = "matrix", "lower", "upper", "rows", "factors", "offsets"
         return {name: getattr(self, name) for name in names}
 
-    def core(self) -> polytopes.Polytope:
-        return polytopes.Polytope(**self.export())
-
 
 def reduce(polytope: "Polytope") -> Reduced:
     height, width = polytope.matrix.shape
     lower, upper = polytope.limits
-    if (free := width - np.count_nonzero(lower == upper)) > MAX_DIMENSION:
+    if (free := width - int(np.count_nonzero(lower == upper))) > MAX_DIMENSION:
         raise LimitExceeded(
             f"The polytope has {free:,} dimensions; the limit is {MAX_DIMENSION:,}."
         )
@@ -147,7 +143,8 @@ def _merge_parallel(
         nothing = np.zeros(1, dtype=np.intp)  # One row without limits, to read the constants from.
         return Reduced(
             Tableau(np.zeros((1, 0)), nothing, nothing[:0]),
-            *np.array([[-np.inf], [np.inf]]),
+            np.array([-np.inf]),
+            np.array([np.inf]),
             nothing,
             values[:1],
             np.zeros(1),
@@ -174,7 +171,7 @@ def _merge_parallel(
     equations = system.equations().tocoo()
     terms = equations.data * (factor_of / system.units)[equations.col]
     moving = terms != 0
-    ends = equations.row[moving], row_of[equations.col[moving]]
+    places = equations.row[moving], row_of[equations.col[moving]]
     return Reduced(
         Tableau(
             tableau.body[first[dimension:] - dimension],
@@ -189,7 +186,7 @@ def _merge_parallel(
         row_of[:variables],
         factor_of[:variables],
         values[:variables],
-        sparse.coo_array((terms[moving], ends), (equations.shape[0], len(first))),
+        sparse.coo_array((terms[moving], places), (equations.shape[0], len(first))),
     )
 
 
@@ -208,7 +205,7 @@ def _equal_rows(rows: Indices, columns: Indices, entries: Floats) -> tuple[Indic
         ]
     )
     order = np.argsort(keys[0])
-    apart: Mask = (abs(np.diff(keys[:, order])) > 1e-11).any(axis=0)
+    apart = (abs(np.diff(keys[:, order])) > 1e-11).any(axis=0)
     labels = np.empty(len(order), dtype=np.intp)
     labels[order] = np.cumsum(np.append(0, apart))
     earliest = np.unique(labels, return_index=True)[1][labels]
