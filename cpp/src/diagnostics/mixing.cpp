@@ -25,15 +25,34 @@ Mixing::Mixing(std::size_t rows, std::size_t length)
     : length_(length),
       stride_((length / kSeriesBlock + 3) * kSeriesBlock),
       centred_(rows * stride_),
+      words_((length + 63) / 64 + 1),
+      bits_(rows * words_),
+      paired_(rows),
       means_(rows) {}
 
 void Mixing::load(std::span<const double> series) {
+  indicator_ = false;
+  for (std::size_t row = 0; row < means_.size(); ++row) {
+    means_[row] = kernels::centre(&series[row * length_], length_, &centred_[row * stride_]);
+  }
+  start();
+}
+
+void Mixing::load_indicator(std::span<const double> series, double limit) {
+  indicator_ = true;
+  for (std::size_t row = 0; row < means_.size(); ++row) {
+    const double set =
+        real(kernels::indicate(&series[row * length_], length_, limit, &bits_[row * words_]));
+    means_[row] = set / real(length_);
+    paired_[row] = 2 * set;
+  }
+  start();
+}
+
+void Mixing::start() {
   const std::size_t rows = means_.size();
   double shift = 0;
-  for (std::size_t row = 0; row < rows; ++row) {
-    means_[row] = kernels::centre(&series[row * length_], length_, &centred_[row * stride_]);
-    shift += (means_[row] - means_[0]) / real(rows);
-  }
+  for (const double mean : means_) shift += (mean - means_[0]) / real(rows);
   between_ = 0;
   for (const double mean : means_) {
     const double deviation = (mean - means_[0]) - shift;
@@ -46,10 +65,13 @@ void Mixing::load(std::span<const double> series) {
 double Mixing::autocovariance(std::size_t lag) {
   while (lag >= products_.size()) {
     const std::size_t known = products_.size();
+    const std::size_t direct = indicator_ ? 5 * kDirectLags : kDirectLags;
     const bool far_to_go =
-        known >= kDirectLags || (known >= kDirectLags / 5 && products_.back() > 0.7 * products_[0]);
-    if (far_to_go && length_ > 3 * kDirectLags) {
+        known >= direct || (known >= direct / 8 && products_.back() > 0.7 * products_[0]);
+    if (far_to_go && length_ > 3 * direct) {
       transform_all_lags();
+    } else if (indicator_) {
+      count_next_lags();
     } else {
       products_.resize(known + kSeriesBlock);
       kernels::lagged_products(centred_.data(), means_.size(), length_, stride_, known,
@@ -57,6 +79,26 @@ double Mixing::autocovariance(std::size_t lag) {
     }
   }
   return products_[lag] / real(means_.size() * length_);
+}
+
+double Mixing::bit(std::size_t row, std::size_t place) const {
+  return static_cast<int>(bits_[row * words_ + place / 64] >> place % 64 & 1);
+}
+
+/// Expands the sum of (x - mean)(y - mean) over the pairs at each lag.
+void Mixing::count_next_lags() {
+  const std::size_t known = products_.size();
+  products_.resize(known + kSeriesBlock);
+  for (std::size_t row = 0; row < means_.size(); ++row) {
+    kernels::lagged_pairs(&bits_[row * words_], words_ - 1, known, &products_[known]);
+    const double mean = means_[row];
+    double paired = paired_[row];
+    for (std::size_t lag = known; lag < std::min(products_.size(), length_); ++lag) {
+      products_[lag] += mean * (mean * real(length_ - lag) - paired);
+      paired -= bit(row, lag) + bit(row, length_ - 1 - lag);
+    }
+    paired_[row] = paired;
+  }
 }
 
 void Mixing::transform_all_lags() {
@@ -76,6 +118,10 @@ void Mixing::transform_all_lags() {
   const auto transform = [&] {
     kernels::fourier(real_.data(), imaginary_.data(), size, cosines_.data(), sines_.data());
   };
+  for (std::size_t row = 0; indicator_ && row < means_.size(); ++row) {
+    for (std::size_t i = 0; i < length_; ++i)
+      centred_[row * stride_ + i] = bit(row, i) - means_[row];
+  }
   // Two rows ride as one complex series: the real part of its autocovariance is the sum of theirs.
   std::ranges::fill(power_, 0);
   for (std::size_t row = 0; row < means_.size(); row += 2) {

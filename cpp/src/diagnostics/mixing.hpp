@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -13,6 +14,8 @@ class Mixing {
   Mixing(std::size_t rows, std::size_t length);
 
   void load(std::span<const double> series);
+  /// Loads whether each value is at most `limit`. As bits, a lag costs a fifth as much.
+  void load_indicator(std::span<const double> series, double limit);
   [[nodiscard]] std::span<const double> means() const { return means_; }
   [[nodiscard]] double rhat() const;
   /// As Vehtari et al. (2021) define it, and Stan and ArviZ compute it.
@@ -33,11 +36,18 @@ class Mixing {
   };
   Sum sum_correlations(double offset, double variance);
   double autocovariance(std::size_t lag);
+  void start();
+  [[nodiscard]] double bit(std::size_t row, std::size_t place) const;
+  void count_next_lags();
   void transform_all_lags();
 
   std::size_t length_;
   std::size_t stride_;
   std::vector<double> centred_;
+  std::size_t words_;
+  std::vector<std::uint64_t> bits_;
+  bool indicator_ = false;      // Whether the series is in bits_, and not in centred_.
+  std::vector<double> paired_;  // By row, the sum of both members of all pairs at the next lag.
   std::vector<double> means_;
   double between_ = 0;  // The variance of the rows' means.
   double within_ = 0;   // The mean of their variances.

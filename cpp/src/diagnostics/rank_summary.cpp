@@ -100,7 +100,7 @@ class Summarizer {
         lows + kernels::count_equal(column.data(), column.size(), maximum) == column.size();
     if (binary) {
       // Ranks, folded ranks and tail indicators are all linear in the values, or constant.
-      load_indicator(halves, minimum);
+      mixing_.load_indicator(halves, minimum);
       judge_locations(out);
       std::ranges::fill(sorted_, maximum);
       std::fill_n(sorted_.begin(), lows, minimum);
@@ -128,7 +128,7 @@ class Summarizer {
       if (!tail && !options_.quantile_errors) continue;
       double ess = out.quantiles[i] < maximum ? out.ess_bulk : real(halves.size());
       if (!binary) {
-        load_indicator(halves, out.quantiles[i]);
+        mixing_.load_indicator(halves, out.quantiles[i]);
         ess = mixing_.ess();
       }
       if (tail) out.ess_tail = std::min(out.ess_tail, ess);
@@ -139,11 +139,6 @@ class Summarizer {
   }
 
  private:
-  void load_indicator(std::span<const double> halves, double limit) {
-    kernels::indicate(halves.data(), halves.size(), limit, series_.data());
-    mixing_.load(series_);
-  }
-
   void count_moves(std::span<const double> column, RankSummary& out) const {
     for (std::size_t chain = 0; chain < chains_; ++chain) {
       const std::size_t moves = kernels::count_moves(&column[2 * half_ * chain], 2 * half_);

@@ -14,22 +14,35 @@ double total(const Vector<double> (&parts)[kParts]) {
   return ((lane[0] + lane[4]) + (lane[2] + lane[6])) + ((lane[1] + lane[5]) + (lane[3] + lane[7]));
 }
 
-[[gnu::always_inline]] inline void butterflies(double* __restrict real,
-                                               double* __restrict imaginary, std::size_t size,
-                                               std::size_t half, const double* cosines,
-                                               const double* sines) {
-  for (std::size_t start = 0; start < size; start += 2 * half) {
-#pragma GCC ivdep
-    for (std::size_t k = 0; k < half; ++k) {
-      const std::size_t low = start + k;
-      const std::size_t high = low + half;
-      const double x = real[low] - real[high];
-      const double y = imaginary[low] - imaginary[high];
-      real[low] += real[high];
-      imaginary[low] += imaginary[high];
-      real[high] = x * cosines[half + k] - y * sines[half + k];
-      imaginary[high] = x * sines[half + k] + y * cosines[half + k];
+struct Complex {
+  Vector<double> real;
+  Vector<double> imaginary;
+};
+
+/// (low, high) becomes (low + high, (low - high) * turn).
+[[gnu::always_inline]] inline void butterfly(Complex& low, Complex& high, Complex turn) {
+  const Vector<double> x = low.real - high.real;
+  const Vector<double> y = low.imaginary - high.imaginary;
+  low = {low.real + high.real, low.imaginary + high.imaginary};
+  high = {x * turn.real - y * turn.imaginary, x * turn.imaginary + y * turn.real};
+}
+
+/// The butterflies between lanes kHalf apart, and then all the nearer ones.
+template <std::size_t kHalf>
+[[gnu::always_inline]] inline void within_vectors(Complex& value, const Complex* turns) {
+  if constexpr (kHalf > 0) {
+    Complex partner;
+    Vector<double> sign;
+#pragma GCC unroll 8
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      partner.real[lane] = value.real[lane ^ kHalf];
+      partner.imaginary[lane] = value.imaginary[lane ^ kHalf];
+      sign[lane] = (lane & kHalf) != 0 ? -1 : 1;
     }
+    const Vector<double> x = partner.real + sign * value.real;
+    const Vector<double> y = partner.imaginary + sign * value.imaginary;
+    value = {x * turns->real - y * turns->imaginary, x * turns->imaginary + y * turns->real};
+    within_vectors<kHalf / 2>(value, turns + 1);
   }
 }
 
@@ -68,8 +81,31 @@ std::size_t count_moves(const double* values, std::size_t count) {
   return moves;
 }
 
-void indicate(const double* values, std::size_t count, double limit, double* out) {
-  for (std::size_t i = 0; i < count; ++i) out[i] = values[i] <= limit ? 1 : 0;
+std::size_t indicate(const double* values, std::size_t count, double limit, std::uint64_t* bits) {
+  std::size_t set = 0;
+  for (std::size_t first = 0; first < count; first += 64) {
+    const std::size_t size = count - first < 64 ? count - first : 64;
+    std::uint64_t word = 0;
+    for (std::size_t i = 0; i < size; ++i) word |= std::uint64_t{values[first + i] <= limit} << i;
+    bits[first / 64] = word;
+    set += __builtin_popcountll(word);
+  }
+  return set;
+}
+
+void lagged_pairs(const std::uint64_t* bits, std::size_t words, std::size_t lag, double* out) {
+  const std::size_t shift = lag % 64;
+  std::int64_t pairs[kSeriesBlock]{};
+  for (std::size_t word = lag / 64; word < words; ++word) {
+    const std::uint64_t earlier = bits[word - lag / 64];
+    const std::uint64_t low = bits[word] >> shift | bits[word + 1] << 1 << (63 - shift);
+    const std::uint64_t high = bits[word + 1] >> shift;
+#pragma GCC unroll 8
+    for (std::size_t k = 0; k < kSeriesBlock; ++k) {
+      pairs[k] += __builtin_popcountll(earlier & (low >> k | high << 1 << (63 - k)));
+    }
+  }
+  for (std::size_t k = 0; k < kSeriesBlock; ++k) out[k] += static_cast<double>(pairs[k]);
 }
 
 double centre(const double* values, std::size_t count, double* out) {
@@ -113,13 +149,42 @@ void lagged_products(const double* rows, std::size_t count, std::size_t length, 
 
 void fourier(double* real, double* imaginary, std::size_t size, const double* cosines,
              const double* sines) {
-  for (std::size_t half = size / 2; half > 4; half /= 2) {
-    butterflies(real, imaginary, size, half, cosines, sines);
+  // Depth first, so that all but the widest stages work within the cache.
+  constexpr std::size_t kCached = 1024;
+  const std::size_t narrowest = size > kCached ? size / 2 : kLanes;
+  for (std::size_t half = size / 2; half >= narrowest; half /= 2) {
+    for (std::size_t start = 0; start < size; start += 2 * half) {
+      for (std::size_t k = 0; k < half; k += kLanes) {
+        const std::size_t at = start + k;
+        Complex low{load(real + at), load(imaginary + at)};
+        Complex high{load(real + at + half), load(imaginary + at + half)};
+        butterfly(low, high, {load(cosines + half + k), load(sines + half + k)});
+        store(real + at, low.real);
+        store(imaginary + at, low.imaginary);
+        store(real + at + half, high.real);
+        store(imaginary + at + half, high.imaginary);
+      }
+    }
   }
-  // Written out, so that the compiler knows these short loops' lengths.
-  butterflies(real, imaginary, size, 4, cosines, sines);
-  butterflies(real, imaginary, size, 2, cosines, sines);
-  butterflies(real, imaginary, size, 1, cosines, sines);
+  if (size > kCached) {
+    fourier(real, imaginary, size / 2, cosines, sines);
+    fourier(real + size / 2, imaginary + size / 2, size / 2, cosines, sines);
+    return;
+  }
+  Complex turns[3];
+  for (std::size_t half = kLanes / 2, stage = 0; half > 0; half /= 2, ++stage) {
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      const bool high = (lane & half) != 0;
+      turns[stage].real[lane] = high ? cosines[half + lane % half] : 1;
+      turns[stage].imaginary[lane] = high ? sines[half + lane % half] : 0;
+    }
+  }
+  for (std::size_t at = 0; at < size; at += kLanes) {
+    Complex value{load(real + at), load(imaginary + at)};
+    within_vectors<kLanes / 2>(value, turns);
+    store(real + at, value.real);
+    store(imaginary + at, value.imaginary);
+  }
 }
 
 }  // namespace chordwalk::kernels::CHORDWALK_TARGET

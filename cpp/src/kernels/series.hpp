@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "kernels/dispatch.hpp"
 
@@ -20,8 +21,13 @@ CHORDWALK_KERNEL(find_extremes, Extremes(const double* values, std::size_t count
 CHORDWALK_KERNEL(count_equal, std::size_t(const double* values, std::size_t count, double value))
 // How many values differ from the one before.
 CHORDWALK_KERNEL(count_moves, std::size_t(const double* values, std::size_t count))
-// out = 1 where a value is at most `limit`, and 0 elsewhere.
-CHORDWALK_KERNEL(indicate, void(const double* values, std::size_t count, double limit, double* out))
+// Sets a bit for each value that is at most `limit`, lowest bit first, and returns how many.
+CHORDWALK_KERNEL(indicate, std::size_t(const double* values, std::size_t count, double limit,
+                                       std::uint64_t* bits))
+// Adds to out[k] how many set bits have another lag + k places on, for one block of lags. A word of
+// zeros must follow the bits.
+CHORDWALK_KERNEL(lagged_pairs,
+                 void(const std::uint64_t* bits, std::size_t words, std::size_t lag, double* out))
 // Subtracts the mean, and returns it. Equal values give exact zeros.
 CHORDWALK_KERNEL(centre, double(const double* values, std::size_t count, double* out))
 // out[k] = the sum over rows and i of row[i] * row[i + lag + k], for one block of lags. Two blocks

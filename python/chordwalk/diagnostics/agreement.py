@@ -150,7 +150,7 @@ class Agreement:
             return max(core.FEWEST_DRAWS, math.ceil(self.least_ess / chains))
         # ESS grows in step with the draws. Aim past the mark, since the estimate is rough; and
         # healthy chains need about 20 effective draws each before R-hat stays below 1.05.
-        growth = 1.25 * max(self.least_ess, 40 * chains) / np.nanmin(self.ess)
+        growth = 1.25 * max(self.least_ess, 40 * chains) / float(np.nanmin(self.ess))
         if self.status.min() == Status.CHAINS_DISAGREE:
             growth = max(growth, 2)
         further = math.ceil(draws * (growth - 1))
@@ -162,11 +162,10 @@ class Agreement:
         values = self.quantities.select(np.array([quantity])).values(self.source.draws)[..., 0]
         at_fault: Mask = np.zeros(len(values), dtype=bool)
         if self.status[quantity] == Status.MISSING_VALUES:
-            at_fault = ~np.isfinite(values).all(axis=1)
+            at_fault = np.count_nonzero(~np.isfinite(values), axis=1) > 0
         elif self.status[quantity] == Status.STUCK:
             half = values.shape[1] // 2
-            at_fault = (values[:, :half] == values[:, -half:]).all(axis=1)
-            at_fault &= np.ptp(values[:, :half], axis=1) == 0
+            at_fault = np.ptp(np.hstack([values[:, :half], values[:, -half:]]), axis=1) == 0
         elif self.status[quantity] == Status.CHAINS_DISAGREE:
             at_fault[self.summary["odd_chain"][quantity]] = True
         return np.flatnonzero(at_fault).tolist()
@@ -248,7 +247,7 @@ def check_agreement(
     quantities = Quantities.of(source.names, source.categories)
     free = np.ones(len(source.names), dtype=bool) if source.fixed is None else ~source.fixed
     judged = free[quantities.variables]
-    false_alarm = FALSE_ALARM / max(1, np.count_nonzero(judged))
+    false_alarm = FALSE_ALARM / max(1, int(judged.sum()))
     if variables is not None:
         judged &= np.isin(quantities.variables, variables)
     summary = rank_summaries(

@@ -122,7 +122,7 @@ def _as_chains(values: Any) -> Floats:
     if isinstance(values, list | tuple) and all(np.iterable(chain) for chain in values):
         _require_equal_lengths([len(chain) for chain in values])
     if hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     draws = as_floats("draws", values)
     if not 1 <= draws.ndim <= 3:
         raise InvalidInput(
@@ -223,7 +223,7 @@ def _from_frame(frame: pd.DataFrame) -> DrawSet:
             return str(name).strip(" ._").lower() in wanted
 
         for level in filter(matches, frame.index.names):
-            return frame.index.get_level_values(level)
+            return frame.index.get_level_values(str(level))
         columns = list(filter(matches, frame.columns))
         found = frame[columns].iloc[:, 0] if columns else None
         frame = frame.drop(columns=columns)
@@ -232,7 +232,7 @@ def _from_frame(frame: pd.DataFrame) -> DrawSet:
     chains, steps = pop(CHAIN_COLUMNS), pop(DRAW_COLUMNS)
     codes, labels = pd.factorize(pd.Index(np.ones(len(frame), int) if chains is None else chains))
     if (codes < 0).any():
-        raise InvalidInput(f"Row {frame.index[np.argmax(codes < 0)]} does not say its chain.")
+        raise InvalidInput(f"Row {frame.index[codes < 0][0]} does not say its chain.")
     lengths = np.bincount(codes, minlength=1).tolist()
     _require_equal_lengths(lengths)
     numbered = steps is not None and pd.api.types.is_numeric_dtype(steps)
