@@ -85,6 +85,7 @@ def command(
         raise InvalidInput("--no-keep-draws leaves no draws for -o or --report. Use --json.")
     if output is not None:
         check_output(output)
+    progress = Progress(max_seconds)
     goal = Goal.checked(draws, ess, _half_widths(half_width), relative, mpsrf, max_draws)
     shape: dict[str, Any] = {
         "chains": chains,
@@ -104,7 +105,7 @@ def command(
 
     with open_executor(workers, scheduler) as executor:
         how = driver.Execution(
-            threads, executor, Progress(max_seconds), saved and saved.after_chunk
+            threads, executor, progress, saved and saved.after_chunk
         )
         if run is None:
             run = driver.begin(space, None, settings, goal, None, keep_draws, how)

@@ -12,6 +12,7 @@ import numpy as np
 
 from chordwalk.arrays import Floats, Mask
 from chordwalk.diagnostics.agreement import Agreement, check_agreement
+from chordwalk.diagnostics.drawset import describe_shape
 from chordwalk.display import Result, Table, View, json_ready
 from chordwalk.errors import InvalidInput, import_extra, whole_number
 from chordwalk.sampling.outputs import MeanOf, with_outputs
@@ -30,10 +31,10 @@ if TYPE_CHECKING:
 StopReason = Literal["draws", "converged", "budget", "interrupted"]
 
 _HEADLINES: dict[StopReason, str] = {
-    "draws": "Drew",
-    "converged": "Converged after",
-    "budget": "Not converged: the budget ended after",
-    "interrupted": "Interrupted after",
+    "draws": "Drawn as asked",
+    "converged": "Converged",
+    "budget": "Not converged within the budget",
+    "interrupted": "Interrupted",
 }
 # The smallest of many estimated ESS lies well below the truth, even for independent draws.
 _ROWS_AN_EFFECTIVE_DRAW = 1.5
@@ -240,18 +241,16 @@ class Run(Result):
 
     def view(self) -> View:
         facts = {**self.tuning, "seed": self.seed}
-        lines = [
-            ", ".join(
-                f"{fact} {facts[fact]}"
-                for fact in ("dimension", "method", "thin", "seed")
-                if facts.get(fact) is not None
-            ).capitalize()
-            + ".",
-            *dict.fromkeys(self.reasons + self.doubts),
-        ]
+        shown = (key for key in ("dimension", "method", "thin", "seed") if facts.get(key) is not None)
+        lines = [", ".join(f"{key} {facts[key]}" for key in shown).capitalize() + "."]
+        # After Ctrl-C, nobody should wait for a pass over the draws that they did not ask for.
+        if self.stop_reason != "interrupted" and self.ess > 0:
+            lines.append(f"The smallest ESS is {math.floor(self.ess):,}.")
+        faults = self._agreement.reasons if self.stop_reason == "draws" and self.draws.size else ()
+        lines += dict.fromkeys(self.reasons + self.doubts + faults)
         tables = map(Table, (self._tally.means(), self._tally.marginals()) if self.length else ())
-        size = f"{self.chains:,} \N{MULTIPLICATION SIGN} {self.length:,} draws"
-        return View(f"{_HEADLINES[self.stop_reason]} {size}", lines, list(filter(len, tables)))
+        shape = describe_shape((self.chains, self.length, len(self.names)))
+        return View(f"{_HEADLINES[self.stop_reason]}: {shape}", lines, list(filter(len, tables)))
 
     def to_dict(self) -> dict[str, Any]:
         """A summary, without the draws."""

@@ -10,13 +10,14 @@ import math
 import numpy as np
 
 from chordwalk._core.accumulators import MIN_DRAWS
-from chordwalk.arrays import Floats, Indices
+from chordwalk.arrays import Indices
 from chordwalk.diagnostics.agreement import TRUSTED_ESS, Agreement, Status, check_agreement
 from chordwalk.diagnostics.drawset import DrawSet
 from chordwalk.diagnostics.multivariate import MOST_VARIABLES, Mpsrf, Subspace
 from chordwalk.diagnostics.scale_reduction import assess_mpsrf
 from chordwalk.display import format_value
 from chordwalk.errors import LimitExceeded
+from chordwalk.resources import one_blas_thread
 from chordwalk.sampling.goal import Goal
 from chordwalk.sampling.recording import Recording
 from chordwalk.sampling.tally import Finding, Tally
@@ -28,10 +29,13 @@ _LEAST_GROWTH, _MOST_GROWTH = 1.05, 16
 _ROUGH_ESS, _ROUGH_GROWTH = 100, 4
 # How far past the projected length to aim, since a failed check costs more than a few draws.
 _MARGIN, _SCREEN_MARGIN = 1.1, 1.25
+# Even independent draws need this many for each effective one, by the smallest of noisy estimates.
+_FIRST_MARGIN, _FIRST_MARGIN_OF_MANY = 1.25, 1.45
 # The screen holds this many evenly spread variables, and as many of the slowest known.
 _SCREENED = 8
 # Beyond this many quantities, MPSRF costs more than the draws and has next to no power.
 _MOST_JOINT = 1000
+_JOINT_DRAWS = 256
 _THREADED_VALUES = 2**16
 _STOPS_A_DOUBLING = 8
 
@@ -126,6 +130,7 @@ class _StoredJudge(_Judge):
         self._size = len(self._free) + sum(
             len(states) - 1 for states in columns.categories.values()
         )
+        self._judged_jointly = goal.mpsrf or (recording.chains > 1 and 1 < self._size <= _MOST_JOINT)
         if goal.mpsrf is not None and self._size > MOST_VARIABLES:
             raise LimitExceeded(
                 f"mpsrf takes at most {MOST_VARIABLES:,} variables or states, and there are "
@@ -133,9 +138,10 @@ class _StoredJudge(_Judge):
             )
 
     def first_stop(self) -> int:
-        least = max(_SCREEN_MARGIN * self.ess, 0 if self.goal.half_width is None else MIN_DRAWS)
+        margin = _FIRST_MARGIN if self._screen is None else _FIRST_MARGIN_OF_MANY
+        least = max(margin * self.ess, 0 if self.goal.half_width is None else MIN_DRAWS)
         first = max(_SHORTEST, math.ceil(least / self.recording.chains))
-        # Chains that were asked for a length may meet the target there, antithetic ones above all.
+        # A length that was asked for is checked as it is, unless it cannot be enough.
         asked = self.goal.draws or 0
         return asked if asked * self.recording.chains >= self.ess else first
 
@@ -148,7 +154,8 @@ class _StoredJudge(_Judge):
         source = DrawSet(values, columns.names, columns.categories, columns.fixed)
         widths = Finding()
         if self.goal.half_width is not None:
-            widths = self.check_half_widths(self._tallied(values))
+            tally = self._tally = self._tally or Tally(columns, len(values))
+            widths = self.check_half_widths(tally.add(values[:, tally.length :], tally.length))
             if widths.reasons and not last:
                 return widths
         if self._screen is not None and not last:
@@ -157,16 +164,13 @@ class _StoredJudge(_Judge):
                 return self._shortfall(screened, _SCREEN_MARGIN)
         agreement = self._agreement(source, None)
         finding = _both(widths, self._shortfall(agreement, _MARGIN))
-        if not finding.reasons:
-            finding = self._check_jointly(agreement)
+        if not finding.reasons and self._judged_jointly:
+            with one_blas_thread():
+                finding = self._check_jointly(agreement)
         if self._screen is not None and finding.reasons:
             slowest = agreement.quantities.variables[agreement.worst_first[:_SCREENED]]
             self._screen = np.union1d(self._screen, slowest)
         return finding
-
-    def _tallied(self, values: Floats) -> Tally:
-        tally = self._tally = self._tally or Tally(self.recording.columns, len(values))
-        return tally.add(values[:, tally.length :], tally.length)
 
     def _agreement(self, source: DrawSet, variables: Indices | None) -> Agreement:
         count = len(self._free if variables is None else variables) * source.draws[..., 0].size
@@ -190,11 +194,13 @@ class _StoredJudge(_Judge):
     def _check_jointly(self, agreement: Agreement) -> Finding:
         """Chains can agree on each variable and still differ on a combination of them."""
         source, target = agreement.source, self.goal.mpsrf
-        if len(source.draws) < 2 or (target is None and not 1 < self._size <= _MOST_JOINT):
-            return Finding()
-        means, variances = self._tallied(source.draws).chain_moments()
-        found = Subspace(source.draws, agreement.quantities, means, variances, agreement.summary)
-        whole = found.mpsrf()
+        chains, length, _ = source.draws.shape
+        # An alarm takes a lasting gap between chains, which a thinned run shows as well.
+        step = 1 if target else max(1, length // max(_JOINT_DRAWS, 4 * self._size))
+        draws, summary = source.draws[:, ::step], agreement.summary.copy()
+        summary["ess_within"] = np.minimum(summary["ess_within"], chains * draws.shape[1])
+        means, variances = Tally(self.recording.columns, chains).add(draws, 0).chain_moments()
+        whole = Subspace(draws, agreement.quantities, means, variances, summary).mpsrf()
         if whole.alarming:
             return Finding((whole.explain(),), 2)
         if target is None:

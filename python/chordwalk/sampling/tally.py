@@ -173,15 +173,15 @@ class Tally:
     def _faults(self, found: Any, targets: Floats) -> dict[str, Mask]:
         codes = self._core.shortfalls(targets)
 
-        def has(*shortfalls: core.Shortfall) -> Mask:
-            return np.isin(codes, [shortfall.value for shortfall in shortfalls])
+        def has(shortfall: core.Shortfall) -> Mask:
+            return codes == shortfall.value
 
         # Each quantity fails on correlation or skewness by chance in up to 2% of checks, so
         # thousands would never pass together. The variance is corrected for r in any case.
         judged = max(1, np.count_nonzero(targets < np.inf))
         deviate = NormalDist().inv_cdf(1 - _FALSE_DELAY / judged)
         batches = np.maximum(found["batches"], 1)
-        shaky = has(core.Shortfall.correlated_batches, core.Shortfall.skewed_batches)
+        shaky = has(core.Shortfall.correlated_batches) | has(core.Shortfall.skewed_batches)
         correlation = np.maximum(_LARGEST_CORRELATION, deviate / np.sqrt(batches))
         skewness = np.maximum(batches / _BATCHES_A_SQUARED_SKEWNESS, 6 * deviate**2 / batches)
         # A large model always has some state seen only a few times. Its interval cannot be
@@ -192,7 +192,7 @@ class Tally:
             "missing": has(core.Shortfall.not_finite),
             "flat": has(core.Shortfall.no_variation) & ~self._moving(found),
             "wide": has(core.Shortfall.too_wide),
-            "short": has(core.Shortfall.too_few_draws, core.Shortfall.low_ess),
+            "short": has(core.Shortfall.too_few_draws) | has(core.Shortfall.low_ess),
             "correlated": shaky & (found["correlation"] > correlation),
             "skewed": shaky & (found["skewness"] ** 2 > skewness) & ~negligible,
         }
