@@ -67,6 +67,20 @@ def test_a_run_is_the_same_everywhere(executor, chains):
     assert np.array_equal(there.extend(9, executor=executor).outputs, here.extend(9).outputs)
 
 
+@pytest.mark.parametrize(
+    "space",
+    [
+        cw.Polytope(A=[[1, 2, 3], [1, -1, 0]], b=[1, 0.1], lower=0),
+        cw.Discrete({"a": {0: 1, 1: 2}, "b": {0: 1, 1: 1}}, factors={"a, b": [[3, 1], [1, 3]]}),
+        cw.Conditionals({"u": lambda state, rng: rng.normal(state["u"] / 2)}, start={"u": 0.0}),
+        {"x": (0, 1), "c": {"p": 1, "q": 3}},
+    ],
+)
+def test_every_kind_of_space_travels(executor, space):
+    there = cw.sample(space, draws=40, seed=3, executor=executor)
+    assert np.array_equal(there.draws, cw.sample(space, draws=40, seed=3).draws)
+
+
 def test_a_failure_on_a_worker_keeps_the_run(executor):
     with pytest.raises(cw.CallbackError) as caught:
         cw.sample(Toy(fail_at=100), draws=1000, executor=executor)

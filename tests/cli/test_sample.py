@@ -59,7 +59,7 @@ def test_a_model_goes_to_converged_draws(folder):
     [
         ("--draws 10", 0, "8 chains of 10 draws"),
         ("--half-width 0.01", 0, "Converged"),
-        ("--half-width x=0.05 --half-width y=0.04 --relative --no-keep-draws", 0, "Converged"),
+        ("--half-width x=0.05 --half-width y=0.04 --relative --no-keep-draws --report p.html", 0, "Converged"),
         ("--mpsrf 1.01 --method billiard --chains 4 --thin 2", 0, "4 chains"),
         ("--ess 1e5 --max-draws 100", 3, "max_draws ended the run"),
     ],
@@ -86,6 +86,7 @@ def test_evidence(folder):
         ("absent.lp -o draws.docx", ".csv"),
         ("absent.lp -o missing/draws.csv", "does not exist"),
         ("absent.lp --report missing/page.html", "does not exist"),
+        ("absent.lp --report page.pdf", ".html"),
         ("absent.lp -o draws.csv --checkpoint draws.csv", "another output"),
         ("absent.lp -o draws.csv --no-keep-draws", "no draws"),
         ("absent.lp --ess -1", "ess must be"),

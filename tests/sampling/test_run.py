@@ -50,6 +50,7 @@ def test_marginals_and_means_carry_their_errors():
     assert list(states.index) == ["no", "yes", "never"]
     assert states.loc["yes", "probability"] == pytest.approx(run.draws[..., 1].mean())
     assert abs(states.loc["yes", "probability"] - 0.3) < 4 * states.loc["yes", "mcse"] < 0.02
+    assert 1 / 32_000 < states.loc["never", "half_width"] < 0.001
     means = run.means()
     assert list(means.index) == ["x0"]
     assert means.loc["x0", "mean"] == pytest.approx(run.draws[..., 0].mean())

@@ -54,6 +54,32 @@ def test_saved_loaded_and_extended_equals_unbroken(path, keep_draws, first, more
     assert begun.extend(**more).to_dict() == unbroken.to_dict()
 
 
+SIMPLEX = cw.Polytope(A_eq=[[1, 1, 1, 1]], b_eq=[1], lower=0)
+COINS = cw.Discrete({"a": {0: 1, 1: 2}, "b": {"x": 1, "y": 1}}, factors={"a, b": [[3, 1], [1, 3]]})
+INPUTS = cw.Inputs({"x": (0, 1), "y": (0, 1), "c": {"p": 1, "q": 3}}, constraints=["x + y <= 1"])
+CONDITIONALS = cw.Conditionals(
+    {"u": lambda state, rng: rng.normal(state["u"] / 2)}, start={"u": 0.0}
+)
+
+
+@pytest.mark.parametrize(
+    "space, options, again",
+    [
+        *((SIMPLEX, {"method": m}, {}) for m in ("auto", "hit-and-run", "coordinate", "billiard")),
+        (SIMPLEX, {"method": "coordinate", "scan": "random", "chains": 11}, {}),
+        (COINS, {}, {}),
+        (COINS, {"method": "gibbs", "scan": "random"}, {}),
+        (INPUTS, {}, {}),
+        (CONDITIONALS, {}, {"space": CONDITIONALS}),
+    ],
+)
+def test_every_kind_of_space_extends_exactly(path, space, options, again):
+    loaded = through(cw.sample(space, draws=37, seed=1, threads=2, **options), path)
+    for more, whole in ({"draws": 63}, {"draws": 100}), ({"ess": 1500}, {"ess": 1500}):
+        unbroken = cw.sample(space, seed=1, threads=1, **options, **whole)
+        assert np.array_equal(loaded.extend(**more, **again).draws, unbroken.draws)
+
+
 def test_a_target_already_met_adds_nothing():
     run = cw.sample(Toy(), draws=3000, seed=1)
     again = run.extend(ess=500)

@@ -13,8 +13,8 @@ from chordwalk.cli.common import (
     Status,
     WorkersOption,
     check_outputs,
-    print_json,
 )
+from chordwalk.cli.results import present
 from chordwalk.errors import InvalidInput
 
 _STATUSES = {"budget": Status.NOT_CONVERGED, "interrupted": Status.INTERRUPTED}
@@ -81,8 +81,12 @@ def command(
     from chordwalk.sampling.progress import Progress
 
     check_outputs(output, report, checkpoint, inputs=[model])
-    if not keep_draws and (output or report):
-        raise InvalidInput("--no-keep-draws leaves no draws for -o or --report. Use --json.")
+    if not keep_draws and output is not None:
+        raise InvalidInput("--no-keep-draws leaves no draws for -o. Use --json or --report.")
+    if report is not None:
+        from chordwalk.pages.sections import check_page
+
+        check_page(report)
     if output is not None:
         check_output(output)
     progress = Progress(max_seconds)
@@ -117,16 +121,9 @@ def command(
     # A run that ended in warm-up must not replace an earlier file with an empty one.
     if output is not None and run.length:
         write_draws(run, output)
-    if report is not None and run.length:
-        from chordwalk.pages.page import report as write_report
-
-        write_report(run, report)
-    if as_json:
-        print_json(run.to_dict())
-    else:
-        typer.echo(str(run))
-        if output is None and keep_draws and checkpoint is None:
-            typer.echo("\nThe draws were not written. To keep them, add: -o draws.csv")
+    present(run, report if run.length else None, as_json)
+    if keep_draws and not (output or checkpoint or as_json):
+        typer.echo("\nThe draws were not written. To keep them, add: -o draws.csv")
     raise typer.Exit(_STATUSES.get(run.stop_reason, Status.DONE))
 
 

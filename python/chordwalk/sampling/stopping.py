@@ -34,7 +34,7 @@ _FIRST_MARGIN, _FIRST_MARGIN_OF_MANY = 1.25, 1.45
 # The screen holds this many evenly spread variables, and as many of the slowest known.
 _SCREENED = 8
 # Beyond this many quantities, MPSRF costs more than the draws and has next to no power.
-_MOST_JOINT = 1000
+_MOST_JOINT = 500
 _JOINT_DRAWS = 256
 _THREADED_VALUES = 2**16
 _STOPS_A_DOUBLING = 8

@@ -20,6 +20,7 @@ _LARGEST_CORRELATION = 0.3
 _BATCHES_A_SQUARED_SKEWNESS = 50
 # ...is widened where well-mixed chains would fail it, on some quantity, more often than this.
 _FALSE_DELAY = 0.1
+_FEW_SIGHTINGS = 30
 
 
 class Finding(NamedTuple):
@@ -87,14 +88,24 @@ class Tally:
 
     def marginals(self) -> dict[str, Any]:
         """The columns of `Run.marginals`."""
-        table = self._table(self.quantities.states >= 0)
+        chosen = self.quantities.states >= 0
+        table = self._table(chosen)
+        # A state seen seldom or never has an estimated error that is far too small. It gets at
+        # least Agresti and Coull's, at the smallest ESS among the states of its variable.
+        ess, variables = self._core.estimates()["ess"][chosen], self.quantities.variables[chosen]
+        counts = np.full(len(self.columns.names), float(self._core.count))
+        np.minimum.at(counts, variables[ess > 0], ess[ess > 0])
+        count = counts[variables]
+        seen = np.minimum(table["mean"], 1 - table["mean"]) * count
+        floor = np.sqrt((seen + 2) * (count - seen + 2) / (count + 4) ** 3)
+        floor *= (seen < _FEW_SIGHTINGS) & self._free[chosen]
         categories = self.columns.categories
         return {
             "variable": table["variable"],
             "state": [state for name in self.columns.names for state in categories.get(name, ())],
             "probability": table["mean"],
-            "mcse": table["mcse"],
-            "half_width": table["half_width"],
+            "mcse": np.maximum(table["mcse"], floor),
+            "half_width": np.maximum(table["half_width"], NormalDist().inv_cdf(0.5 + _LEVEL / 2) * floor),
         }
 
     def check_half_widths(self, widths: Floats, relative: bool) -> Finding:
