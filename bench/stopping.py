@@ -11,9 +11,9 @@ import threading
 import time
 
 import numpy as np
+from measure import print_table, timed
 
 import chordwalk as cw
-from measure import print_table, timed
 
 SLOW = {"method": "coordinate", "thin": 1, "rounding": False}
 

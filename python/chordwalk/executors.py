@@ -2,8 +2,11 @@
 
 import concurrent.futures as futures
 import functools
+import multiprocessing
 import os
 import pickle
+import signal
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
@@ -47,10 +50,8 @@ class Workers(Generic[Item, Result]):
         elif executor is not None:
             self.count = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
             if isinstance(executor, futures.ProcessPoolExecutor):
-                packed = _pack(function, by_name=True)
-                self._submit = functools.partial(executor.submit, _call_packed, packed)
-            else:
-                self._submit = functools.partial(executor.submit, function)
+                function = functools.partial(_call_packed, _pack(function, by_name=True))
+            self._submit = lambda item: executor.submit(function, item)
 
     def as_completed(self, items: Iterable[Item]) -> Generator[tuple[int, Result], None, None]:
         """Yield (position in `items`, result) as each call ends, and raise what a call raises.
@@ -99,21 +100,24 @@ def open_executor(workers: int | None = None, scheduler: str | None = None) -> I
         with client:
             yield client
     elif workers is not None:
-        import multiprocessing
-        import signal
-
         # A forked child would inherit the locks of threads that it does not have.
         context = multiprocessing.get_context("spawn")
-        # A terminal sends Ctrl-C to the workers too. They end quietly, and this process reports.
-        with futures.ProcessPoolExecutor(
-            whole_number("workers", workers),
-            context,
-            signal.signal,
-            (signal.SIGINT, signal.SIG_DFL),
-        ) as pool:
+        count = whole_number("workers", workers)
+        with futures.ProcessPoolExecutor(count, context, _end_with_parent) as pool:
             yield pool
     else:
         yield None
+
+
+def _end_with_parent() -> None:
+    """Make a pool's worker end quietly on Ctrl-C, and never outlive a parent that was killed."""
+
+    def watch(parent: Any) -> None:
+        parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
 def _pack(function: Callable[..., Any], *, by_name: bool) -> bytes:

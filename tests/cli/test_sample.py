@@ -59,7 +59,11 @@ def test_a_model_goes_to_converged_draws(folder):
     [
         ("--draws 10", 0, "8 chains of 10 draws"),
         ("--half-width 0.01", 0, "Converged"),
-        ("--half-width x=0.05 --half-width y=0.04 --relative --no-keep-draws --report p.html", 0, "Converged"),
+        (
+            "--half-width x=0.05 --half-width y=0.04 --relative --no-keep-draws --report p.html",
+            0,
+            "Converged",
+        ),
         ("--mpsrf 1.01 --method billiard --chains 4 --thin 2", 0, "4 chains"),
         ("--ess 1e5 --max-draws 100", 3, "max_draws ended the run"),
     ],
@@ -125,12 +129,23 @@ def test_a_killed_run_resumes_to_the_unbroken_result(folder, goal):
     assert resumed.stdout == sample(f"{asked} --checkpoint run.npz").stdout
 
 
+def test_workers_end_with_a_killed_parent(folder):
+    with launch(
+        "model.lp --draws 100000 --thin 100000 --workers 2 --checkpoint run.npz"
+    ) as process:
+        wait_for(folder / "run.npz", process)
+        process.kill()
+        # The pipes close only when every worker that inherited them has gone.
+        assert process.communicate(timeout=60)[0] == ""
+
+
 def test_a_checkpoint_of_another_run_is_never_replaced(folder):
     sample("model.lp --draws 10 --seed 1 --checkpoint run.npz")
     saved = (folder / "run.npz").read_bytes()
-    assert "differs in: chains, seed" in sample(
-        "model.lp --chains 4 --seed 2 --checkpoint run.npz"
-    ).stderr
+    assert (
+        "differs in: chains, seed"
+        in sample("model.lp --chains 4 --seed 2 --checkpoint run.npz").stderr
+    )
     (folder / "model.lp").write_text(MODEL.replace("= 1", "= 2"))
     assert "differs in: model" in sample("model.lp --checkpoint run.npz").stderr
     assert (folder / "run.npz").read_bytes() == saved

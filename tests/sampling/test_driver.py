@@ -91,6 +91,7 @@ def test_a_failed_callback_hands_over_the_run():
     run = caught.value.run
     assert run.length > 0
     assert np.array_equal(run.draws, cw.sample(Toy(), draws=run.length, seed=1).draws)
+    assert run.extend(space=Toy()).length == 1000
 
 
 @pytest.mark.parametrize("asked", [{"draws": 10**12}, {"ess": 1e13}, {"draws": 10**400}])

@@ -108,9 +108,7 @@ def command(
         run = saved.load(seed)
 
     with open_executor(workers, scheduler) as executor:
-        how = driver.Execution(
-            threads, executor, progress, saved and saved.after_chunk
-        )
+        how = driver.Execution(threads, executor, progress, saved.after_chunk if saved else None)
         if run is None:
             run = driver.begin(space, None, settings, goal, None, keep_draws, how)
         else:

@@ -189,6 +189,10 @@ def _pursue(goal: Goal, recording: Recording) -> Run:
         return recording.run(
             "budget", (late, *(f"At the last check: {text}" for text in recording.findings))
         )
+    except MemoryError:
+        if not recording.mark.length:
+            raise
+        return recording.run("budget", ("Memory ran out before the goal was met.",))
     except CallbackError as error:
         error.run = recording.run("interrupted")
         raise
@@ -236,7 +240,9 @@ def _empty_run(variables: Variables, output_names: tuple[str, ...], settings: Se
 
 def _restored(sampler: Sampler | SavedSampler, run: Run, space: Any, density: Any) -> Sampler:
     if not isinstance(sampler, SavedSampler):
-        return sampler
+        if space is None and density is None:
+            return sampler
+        sampler = SavedSampler.of(sampler)  # A callback that failed may have been mended.
     if space is not None:
         space = planning.as_space(space)
         if tuple(space.names) != run.names:

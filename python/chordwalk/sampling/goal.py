@@ -94,7 +94,8 @@ class Goal:
 
 
 def number_above(name: str, value: Any, bound: float = 0) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not bound < value < 1e300:
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (real and bound < value < 1e300):
         raise InvalidInput(f"{name} must be a finite number above {bound}, not {value!r}.")
     return float(value)
 

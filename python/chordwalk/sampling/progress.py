@@ -53,7 +53,11 @@ class Progress:
         """Show the stage, or raise TimeUp."""
         if self.seconds_left <= 0:
             raise TimeUp
-        self._fields = {"description": stage, "completed": done, "total": total}
+        self._fields = {
+            "description": stage[:1].upper() + stage[1:],
+            "completed": done,
+            "total": total,
+        }
         if self._bar is not None:
             self._bar.update(self._bar.task_ids[0], **self._fields)
 

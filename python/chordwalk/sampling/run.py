@@ -16,6 +16,7 @@ from chordwalk.diagnostics.drawset import describe_shape
 from chordwalk.display import Result, Table, View, json_ready
 from chordwalk.errors import InvalidInput, import_extra, whole_number
 from chordwalk.sampling.outputs import MeanOf, with_outputs
+from chordwalk.sampling.planning import kind_of
 from chordwalk.sampling.sampler import Chains, Sampler, Variables
 from chordwalk.sampling.tally import Tally
 from chordwalk.spaces.frames import state_frame
@@ -46,6 +47,10 @@ class SavedSampler:
 
     kind: str
     exported: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, sampler: Sampler | SavedSampler) -> SavedSampler:
+        return cls(kind_of(sampler), sampler.export()) if isinstance(sampler, Sampler) else sampler
 
 
 @dataclass(frozen=True)
@@ -241,7 +246,9 @@ class Run(Result):
 
     def view(self) -> View:
         facts = {**self.tuning, "seed": self.seed}
-        shown = (key for key in ("dimension", "method", "thin", "seed") if facts.get(key) is not None)
+        shown = (
+            key for key in ("dimension", "method", "thin", "seed") if facts.get(key) is not None
+        )
         lines = [", ".join(f"{key} {facts[key]}" for key in shown).capitalize() + "."]
         # After Ctrl-C, nobody should wait for a pass over the draws that they did not ask for.
         if self.stop_reason != "interrupted" and self.ess > 0:

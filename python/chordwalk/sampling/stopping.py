@@ -52,6 +52,8 @@ def draw_to_targets(goal: Goal, recording: Recording) -> tuple[str, ...]:
         try:
             recording.reserve(stop, spare=0 if goal.half_width is None else stop // 4)
         except LimitExceeded as error:
+            if not recording.mark.length:
+                raise
             return (f"The run cannot grow: {error}", *recording.findings)
         recording.advance(stop, "Drawing", expected)
         recording.progress.report("Checking", stop, max(stop, expected))
@@ -130,7 +132,9 @@ class _StoredJudge(_Judge):
         self._size = len(self._free) + sum(
             len(states) - 1 for states in columns.categories.values()
         )
-        self._judged_jointly = goal.mpsrf or (recording.chains > 1 and 1 < self._size <= _MOST_JOINT)
+        self._judged_jointly = goal.mpsrf or (
+            recording.chains > 1 and 1 < self._size <= _MOST_JOINT
+        )
         if goal.mpsrf is not None and self._size > MOST_VARIABLES:
             raise LimitExceeded(
                 f"mpsrf takes at most {MOST_VARIABLES:,} variables or states, and there are "

@@ -96,11 +96,8 @@ def load(path: PathLike) -> Run:
 def _contents(run: Run) -> dict[str, Any]:
     contents = _fields(run) | {"variables": _fields(run.variables)}
     if (going := run.continuation) is not None:
-        sampler = going.sampler
-        if not isinstance(sampler, SavedSampler):
-            sampler = SavedSampler(planning.kind_of(sampler), sampler.export())
         contents["continuation"] = {
-            "sampler": _fields(sampler),
+            "sampler": _fields(SavedSampler.of(going.sampler)),
             "chains": _fields(going.chains),
             "goal": _fields(going.goal),
             "tally": going.tally and going.tally.export(),
@@ -116,9 +113,8 @@ def _run(header: dict[str, Any]) -> Run:
     saved = header["variables"]
     categories = {name: _tuples(states) for name, states in saved["categories"].items()}
     fields = {field.name: _tuples(header[field.name]) for field in dataclasses.fields(Run)}
-    run = Run(
-        **fields | {"variables": Variables(tuple(saved["names"]), saved["fixed"], categories)}
-    )
+    fields["variables"] = Variables(tuple(saved["names"]), saved["fixed"], categories)
+    run = Run(**fields)
     kept = run.length
     if (going := header["continuation"]) is not None:
         tally = None

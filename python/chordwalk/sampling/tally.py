@@ -105,7 +105,9 @@ class Tally:
             "state": [state for name in self.columns.names for state in categories.get(name, ())],
             "probability": table["mean"],
             "mcse": np.maximum(table["mcse"], floor),
-            "half_width": np.maximum(table["half_width"], NormalDist().inv_cdf(0.5 + _LEVEL / 2) * floor),
+            "half_width": np.maximum(
+                table["half_width"], NormalDist().inv_cdf(0.5 + _LEVEL / 2) * floor
+            ),
         }
 
     def check_half_widths(self, widths: Floats, relative: bool) -> Finding:
@@ -189,7 +191,7 @@ class Tally:
 
         # Each quantity fails on correlation or skewness by chance in up to 2% of checks, so
         # thousands would never pass together. The variance is corrected for r in any case.
-        judged = max(1, np.count_nonzero(targets < np.inf))
+        judged = max(1, int(np.count_nonzero(targets < np.inf)))
         deviate = NormalDist().inv_cdf(1 - _FALSE_DELAY / judged)
         batches = np.maximum(found["batches"], 1)
         shaky = has(core.Shortfall.correlated_batches) | has(core.Shortfall.skewed_batches)
