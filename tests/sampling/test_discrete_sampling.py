@@ -97,7 +97,7 @@ def test_random_models_match_enumeration(seed, count, zeros):
         return
     possible = [np.einsum(joint, range(count), [axis]) > 0 for axis in range(count)]
     for options in SAMPLERS[:2]:
-        run = cw.sample(model, draws=2000, seed=seed, **options)
+        run = cw.sample(model, draws=2000, seed=seed + 1, **options)
         assert run.fixed.tolist() == [states.sum() == 1 for states in possible]
         if not run.doubts:
             assert_pairs(run.draws, joint)

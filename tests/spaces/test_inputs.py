@@ -17,6 +17,12 @@ def test_what_is_tied():
     assert cw.Inputs(inputs, forbidden=[{"a": "u", "b": 0}]).dependent == ("a", "b")
 
 
+def test_constants_spread_through_equalities():
+    space = cw.Inputs(dict.fromkeys("xyz", (0, 4)), ["y + z <= 4", "x + y = 4", "x = 1"])
+    assert space.marginals == {"x": Range(1, 1), "y": Range(3, 3), "z": Range(0, 1)}
+    assert not space.dependent
+
+
 def test_the_cube_maps_to_values_that_a_model_can_use():
     space = cw.Inputs({"x": (1, 3), "n": stats.norm(), "k": {1: 1, 2: 0, 5: 3}, "s": ["a", "b"]})
     frame = space.from_cube(np.tile(GRID, 4))

@@ -53,7 +53,10 @@ class Inputs:
         self.names = require_names(inputs, '{"speed": (10, 40)}')
         self.marginals = {name: parse_marginal(name, value) for name, value in inputs.items()}
         parsed = parse_constraints(() if constraints is None else constraints, self.names)
-        self.constraints = tuple(filter(None, map(self._fold, parsed)))
+        # Folding one constraint in can make an input constant, and so let another be folded.
+        while (left := [row for row in map(self._fold, parsed) if row]) != parsed:
+            parsed = left
+        self.constraints = tuple(parsed)
         tied = {name for constraint in self.constraints for name in constraint.coefficients}
 
         categorical = {n: m for n, m in self.marginals.items() if isinstance(m, Categories)}
