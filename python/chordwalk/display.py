@@ -93,7 +93,7 @@ def format_value(value: Any) -> str:
     if isinstance(value, float | np.floating):
         if math.isnan(value):
             return "-"
-        return f"{value:,.0f}" if 999.95 <= abs(value) < 1e9 else f"{value + 0.0:.4g}"
+        return f"{value:,.0f}" if 999.95 <= math.fabs(value) < 1e9 else f"{value + 0.0:.4g}"
     return "-" if value is None else str(value)
 
 

@@ -8,7 +8,7 @@ _CELL_START = r"(^|[;\t\r\n])"
 _FORMULA = r"(?=[' \"]*[=+\-@])"
 _UNESCAPED = re.compile(_CELL_START + _FORMULA)
 _ESCAPED = re.compile(f"{_CELL_START}'{_FORMULA}")
-_PLAIN_NUMBER = re.compile(r"[+-]\d+\.?\d*(e[+-]?\d+)?")
+_PLAIN_NUMBER = re.compile(r"[+-]\d+\.?\d*(e[+-]?\d+)?|-inf")
 
 
 def escape(text: str) -> str:

@@ -80,6 +80,11 @@ def test_layouts_of_one_file(tmp_path, layout):
     assert_draws(cw.read_draws(tmp_path / "d.csv"))
 
 
+def test_states_that_look_like_numbers_or_gaps(tmp_path):
+    FRAME.assign(a=["2+", *["0", "1"] * 29, "0"], b="None").to_csv(tmp_path / "d.csv", index=False)
+    assert cw.read_draws(tmp_path / "d.csv").categories == {"a": ("0", "1", "2+"), "b": ("None",)}
+
+
 def test_a_column_a_chain(tmp_path):
     pd.DataFrame(DRAWS[..., 0].T).add_prefix("Chain ").to_csv(tmp_path / "d.csv")
     assert_draws(cw.read_draws(tmp_path / "d.csv"), DRAWS[..., :1], ("x",))

@@ -37,6 +37,7 @@ SAME = {
     "commented header": "# " + CLEAN,
     "groups": "Inputs,,Output\n" + CLEAN,
     "units": f"{HEADER}\nmm,,kg\n{BODY}",
+    "no units": f"{HEADER}\n-,-,-\n{BODY}",
     "empty rows": CLEAN.replace("-2\n", "-2\n\n,,\n  \n") + ",,\n\n",
     "margins": "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "trailing separator": HEADER + "\n" + BODY.replace("\n", ",\n"),
@@ -83,12 +84,19 @@ def test_encodings(read, encoding):
         ("chain,draw,0\n1,1,0.5\n", {"chain": [1], "draw": [1], "0": [0.5]}),
         ("Title\nmy value\n1.5\n2\n", {"my value": [1.5, 2]}),
         ("n,y\n1,1\n2,1\n3+,1\n3+,1\n1,1\n", {"n": ["1", "2", "3+", "3+", "1"], "y": [1] * 5}),
+        ("cost\n1,5\n2,25\n3\n", {"cost": [1.5, 2.25, 3]}),
+        ("gene,y\n0|1,1\n1|1,2\n", {"gene": ["0|1", "1|1"], "y": [1, 2]}),
         ("on,y\ntrue,1\nfalse,2\n", {"on": ["true", "false"], "y": [1, 2]}),
         ('a,y\n"two\nlines",1\nb,2\n', {"a": ["two\nlines", "b"], "y": [1, 2]}),
     ],
 )
 def test_other_shapes(read, text, expected):
     assert read(text).to_dict("list") == expected
+
+
+@pytest.mark.parametrize("text", ["x,y\n1.5,1\n-,2\n#NUM!,3\n", "x;y\n1,5;1\n-;2\n#NUM!;3\n"])
+def test_gaps_in_words(read, text):
+    np.testing.assert_array_equal(read(text)["x"], [1.5, np.nan, np.nan])
 
 
 def test_gaps_keep_their_rows_and_rows_their_numbers(read):
@@ -108,6 +116,8 @@ def test_gaps_keep_their_rows_and_rows_their_numbers(read):
         ("x,y\n1,about 2\n3,4\n5,6\n", "t.csv", "row 2: 'about 2'"),
         ("x;y\n1.234;2\n999;3\n", "t.csv", "could be 1.234 or 1234"),
         ("x;y\n1,5;2\n2,5;2\n2.5;3\n", "t.csv", "decimal mark"),
+        ("x,y\n1,5,2\n1,7,3\n", "t.csv", "2 column names, and 3 fields"),
+        ("x,y\n" + "".join(f"{n}.5 kg,1\n" for n in range(30)), "t.csv", "'0.5 kg' is more than"),
         (CLEAN, "t.xlsx", "as a workbook"),
         (CLEAN, "t.parquet", "as Parquet"),
         (CLEAN, "t.csv.gz", "Cannot read"),

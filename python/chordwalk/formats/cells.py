@@ -15,12 +15,16 @@ from chordwalk.arrays import Indices
 from chordwalk.errors import InvalidFile
 from chordwalk.formulas import unescape
 
-# Gaps in a column of numbers. In a column of labels they are labels, the empty one aside.
-GAPS = ("", "-", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A")
-_GAP = re.compile("|".join(map(re.escape, GAPS)) + r"|<na>|[+-]nan|#[a-z/0]+[!?]", re.IGNORECASE)
+# Gaps in a column of numbers. Among labels they are labels, the empty one aside.
+GAPS = ("", "NA", "NaN", "nan", "#N/A")
+# These too, but a column with nothing else holds a state.
+_GAP_WORDS = ("-", "none", "null", "n/a")
+GAP = re.compile("|".join(GAPS + _GAP_WORDS) + r"|<na>|[+-]nan|#[a-z/0]+[!?]", re.IGNORECASE)
 
 # Labels such as 1, 2 and "3+" are a few values that repeat. More than this is a column of numbers.
 _MOST_NUMERIC_LABELS = 20
+# A number with a unit, a currency or an accountant's sign.
+_DRESSED = re.compile(r"[($€£¥]? ?[+-]?\d[\d.,]*(?:e[+-]?\d+)? ?\D{0,12}", re.IGNORECASE)
 
 
 def _spelling(mark: str, other: str) -> re.Pattern[str]:
@@ -47,7 +51,7 @@ def readings(cell: Any) -> dict[str, float]:
         for mark, spelling in _SPELLINGS.items()
         if spelling.fullmatch(text)
     }
-    return found or (dict.fromkeys(_SPELLINGS, math.nan) if _GAP.fullmatch(text) else {})
+    return found or (dict.fromkeys(_SPELLINGS, math.nan) if GAP.fullmatch(text) else {})
 
 
 def is_number(cell: Any) -> bool:
@@ -67,33 +71,43 @@ def label(cell: Any) -> str:
 
 def decimal_mark(cells: Iterable[Any]) -> str | None:
     """The mark used by most of the cells that allow only one."""
-    votes = Counter(next(iter(found)) for found in map(readings, cells) if len(found) == 1)
+    return _commonest_mark(map(readings, cells))
+
+
+def _commonest_mark(read: Iterable[dict[str, float]]) -> str | None:
+    votes = Counter(next(iter(found)) for found in read if len(found) == 1)
     return max(votes, key=votes.__getitem__, default=None)
 
 
-def typed_column(cells: Sequence[Any], rows: Indices, mark: str | None, where: str) -> NDArray[Any]:
+def typed_column(
+    cells: Sequence[Any], rows: Indices, mark: str | None, where: str, *, sampled: bool
+) -> NDArray[Any]:
     """Floats, with NaN for a gap, or labels, with None. `mark` is the table's decimal mark."""
     counts = Counter(cells)
     read = {cell: readings(cell) for cell in counts}
     texts = [cell for cell, found in read.items() if not found]
+    numbers = [cell for cell, found in read.items() if not all(map(math.isnan, found.values()))]
 
     def refuse(cell: Any, problem: str) -> InvalidFile:
         return InvalidFile(f"{where}, row {rows[cells.index(cell)]}: {cell!r} {problem}")
 
-    if texts:
-        numbers = [cell for cell in counts if is_number(cell)]
+    if texts or (not numbers and any(label(cell).lower() in _GAP_WORDS for cell in counts)):
         mostly_numbers = sum(counts[cell] for cell in numbers) > sum(counts[cell] for cell in texts)
-        stray = all(counts[cell] == 1 for cell in texts) and mostly_numbers
-        if stray or len(numbers) > _MOST_NUMERIC_LABELS:
+        # A word that occurs once among numbers is a slip, unless a sampler drew it as a rare state.
+        slip = not sampled and mostly_numbers and all(counts[cell] == 1 for cell in texts)
+        if slip or len(numbers) > min(_MOST_NUMERIC_LABELS, max(len(cells) / 2, 4)):
             raise refuse(
                 texts[0],
                 "is not a number, as others in its column are. "
                 "Write a plain number, or leave the cell empty if there is none.",
             )
+        dressed = [cell for cell in texts if _DRESSED.fullmatch(label(cell))]
+        if len(dressed) > max(_MOST_NUMERIC_LABELS, min(len(cells) / 4, 200)):
+            raise refuse(dressed[0], "is more than a number. Remove units, and put signs in front.")
         labels = {cell: label(cell) or None for cell in counts}
         return np.array([labels[cell] for cell in cells], dtype=object)
 
-    mark = decimal_mark(counts) or mark
+    mark = _commonest_mark(read.values()) or mark
     values = {}
     for cell, found in read.items():
         if mark is None and abs(found[","] - found["."]) > 0:

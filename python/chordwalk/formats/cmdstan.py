@@ -11,9 +11,10 @@ _SETTING = re.compile(r'^"?# *(\w+) ?= ?([\w.]+)', re.MULTILINE)
 _SETTINGS_END = 2**15
 
 
-def without_warm_up(frame: pd.DataFrame, text: str, source: str) -> pd.DataFrame:
+def without_warm_up(frame: pd.DataFrame, text: bytes, source: str) -> pd.DataFrame:
     """The rows after warm-up, which the file holds only if its settings say so."""
-    settings = dict(reversed(_SETTING.findall(text, 0, _SETTINGS_END)))
+    comments = text[:_SETTINGS_END].decode(errors="ignore")
+    settings = dict(reversed(_SETTING.findall(comments)))
     if "stan_version_major" not in settings:
         return frame
     if (method := settings.get("method", "sample")) not in ("sample", "generate_quantities"):

@@ -26,10 +26,12 @@ def folded(name: str) -> str:
 
 def find_column(name: str, columns: Collection[str]) -> str:
     """The column of this name, or else the only one that differs just in case and separators."""
+    if name in columns:
+        return name
     alike = [column for column in columns if folded(column) == folded(name)]
-    if name not in columns and len(alike) != 1:
+    if len(alike) != 1:
         raise InvalidInput(unknown("column", name, columns))
-    return name if name in columns else alike[0]
+    return alike[0]
 
 
 def is_counter(column: pd.Series) -> bool:
@@ -48,7 +50,7 @@ def index_by_chain(frame: pd.DataFrame) -> pd.DataFrame:
     """Move the columns that number chains and draws, if any, to index levels `chain` and `draw`."""
     keys = {}
     for key, spellings in (("chain", _CHAIN_NAMES), ("draw", _DRAW_NAMES)):
-        named = [name for wanted in spellings for name in frame if folded(name) == wanted]
+        named = [name for wanted in spellings for name in frame.columns if folded(name) == wanted]
         # posterior's ".draw" and CmdStanPy's "iter__" are never variables. A plain name is one
         # if another column does its job.
         reserved = [name for name in named if name.startswith(".") or name.endswith("__")]

@@ -1,32 +1,36 @@
 """Tables in text: CSV with any usual separator, or columns set apart by spaces."""
 
+import contextlib
 import csv
+import io
 import itertools
 import re
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from chordwalk.arrays import Indices
 from chordwalk.errors import InvalidFile
-from chordwalk.formats.cells import GAPS, label, readings
+from chordwalk.formats.cells import GAP, GAPS, label, readings
 from chordwalk.formats.layout import HEAD_ROWS, find_layout
 from chordwalk.formats.sheet import Column, Sheet, no_data
 
 # In order of preference: commas also occur inside numbers, and spaces anywhere.
-_SEPARATORS = "\t;|, "
+_SEPARATORS = "\t;,| "
 # Comments, and rows of bare separators. They are emptied, not removed, to keep the line numbers.
-_NO_DATA = re.compile(rb'\n(?:#(?:[ #][^\n]*)?|(?:[ \t,;|]|"")++|```\w*)(?=\n)')
+_NO_DATA = re.compile(rb'\n(?:#(?:[ #][^\n]*)?|#?(?:[ \t,;|]|"")++|```\w*)(?=\n)')
 _LINE = re.compile(rb"[^\n]*\n")
+_DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?([eE][+-]?\d+)?")
 _QUOTED = re.compile(r'"[^"]*"')
 
 
-def parse_delimited(text: str, source: str) -> Sheet:
-    """The table in a text whose lines end in line feeds."""
+def parse_delimited(text: bytes, source: str) -> Sheet:
+    """The table in UTF-8 text whose lines end in line feeds."""
     # With a line feed in front, every line follows one, and line n has index n.
-    data = _NO_DATA.sub(b"\n", f"\n{text}\n".encode())
+    data = _NO_DATA.sub(b"\n", b"".join([b"\n", text, b"\n"]))
     try:
         separator = _sniff(data)
         if separator == " ":
@@ -46,7 +50,8 @@ def parse_delimited(text: str, source: str) -> Sheet:
     mark = layout.mark or ("," if separator == ";" else ".")
     table = _parse(data, start, line, separator, mark, layout.width, source)
     rows = _line_numbers(data, start, line, table.num_rows)
-    return Sheet.tidied(source, header, list(map(_column, table.columns)), rows, layout.mark)
+    columns = [_column(column, layout.mark) for column in table.columns]
+    return Sheet.tidied(source, header, columns, rows, layout.mark)
 
 
 def _sniff(data: bytes) -> str:
@@ -54,6 +59,8 @@ def _sniff(data: bytes) -> str:
     lines = itertools.islice(re.finditer(rb"[^\n]+", data), HEAD_ROWS)
     # What is quoted holds no separators, and would mislead the sniffer.
     bare = _QUOTED.sub("q", b"\n".join(line[0] for line in lines).decode()).split("\n")
+    if "," not in bare[0] and len(bare) > 1 and all(map(_DECIMAL_COMMA.fullmatch, bare[1:])):
+        return ";"  # One name above "1,5" is one column.
     numbered = [line for line in bare if re.search(r"\d", line)] or bare
     sample = [re.sub(" +", " ", line.strip(" ")) for line in numbered[len(numbered) // 2 :]]
     sniffer = csv.Sniffer()
@@ -77,9 +84,10 @@ def _head(data: bytes, separator: str) -> tuple[list[list[str]], list[int]]:
     return head, starts
 
 
-def _commented_header(text: str, line: int, separator: str, width: int) -> list[str] | None:
+def _commented_header(text: bytes, line: int, separator: str, width: int) -> list[str] | None:
     """The names in a comment just above the data, where numpy.savetxt puts them."""
-    above = text.split("\n", line - 1)[line - 2].lstrip("# ") if line > 1 else ""
+    lines = [b"", *(found[0] for found in itertools.islice(_LINE.finditer(text), line - 1))]
+    above = lines[-1].decode().lstrip("# ").rstrip("\n")
     names = above.split(separator) if separator in above.strip(" ") else above.split()
     names = [label(name) for name in names if name]
     return names if len(names) == width and not all(map(readings, names)) else None
@@ -123,14 +131,23 @@ def _parse(
         ) from None
 
 
-def _column(column: Any) -> Column:
+def _column(column: Any, mark: str | None) -> Column:
     if column.type in (pa.float64(), pa.int64(), pa.null()):
         return column.cast(pa.float64(), safe=False).to_numpy()
-    return column.cast(pa.string()).fill_null("").to_numpy().tolist()
+    texts = column.cast(pa.string()).fill_null("")
+    # Failed runs leave odd gaps in every column, and reading those cell by cell would be slow.
+    if mark and not pc.any(pc.match_substring(texts, "," if mark == "." else ".")).as_py():
+        gaps = pc.match_substring_regex(texts, f"^(?:{GAP.pattern})$", ignore_case=True)
+        if not pc.all(gaps).as_py():
+            numbers = pc.if_else(gaps, None, pc.replace_substring(texts, mark, "."))
+            with contextlib.suppress(pa.ArrowInvalid):
+                return numbers.cast(pa.float64()).to_numpy()
+    return texts.to_numpy().tolist()
 
 
 def _line_numbers(data: bytes, start: int, line: int, rows: int) -> Indices:
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8, offset=start - 1) == ord("\n"))
-    filled = np.flatnonzero(np.diff(ends) > 1)
+    lines = io.BytesIO(data)
+    lines.seek(start)
+    filled = np.flatnonzero(np.fromiter(map(len, lines), np.intp) > 1)
     # A cell with a line break in it makes more lines than rows. A spreadsheet counts rows.
     return line + (filled if len(filled) == rows else np.arange(rows))

@@ -19,7 +19,7 @@ from chordwalk.formats.columns import folded, index_by_chain, is_counter
 from chordwalk.formats.delimited import parse_delimited
 from chordwalk.formats.netcdf import read_posterior
 from chordwalk.formats.tables import PARQUET, WORKBOOKS, read_sheets
-from chordwalk.formats.text import extension, read_start, read_text
+from chordwalk.formats.text import extension, read_start, read_utf8
 
 _IN_A_FOLDER = (".csv", ".tsv", ".txt", ".out", ".ind", ".nc", ".npz", *PARQUET, *WORKBOOKS)
 _LONG_FORMS = [{name, "value"} for name in ("parameter", "variable", "name")]
@@ -96,7 +96,7 @@ def _read(path: Path, index: Path | None, trim: bool) -> Iterator[_Part]:
     elif extension(path) in (*WORKBOOKS, *PARQUET):
         yield from (_from_table(sheet.frame(), sheet.source, trim) for sheet in read_sheets(path))
     else:
-        text, source = read_text(path), str(path)
+        text, source = read_utf8(path), str(path)
         frame = cmdstan.without_warm_up(parse_delimited(text, source).frame(), text, source)
         del text
         yield _from_table(frame, source, trim)
@@ -144,7 +144,7 @@ def _one_row_a_draw(frame: pd.DataFrame) -> pd.DataFrame:
 def _counts_again(column: pd.Series) -> bool:
     """Whether the column counts up in equal steps, and starts over at least once."""
     steps = np.diff(column) if column.dtype.kind == "f" else np.zeros(1)
-    return len(set(steps)) == 2 and 0 < 4 * np.sum(steps < 0) < np.sum(steps > 0)
+    return len(set(steps)) == 2 and bool(0 < 4 * np.sum(steps < 0) < np.sum(steps > 0))
 
 
 def _joined(parts: Sequence[_Part], trim: bool) -> DrawSet:

@@ -55,7 +55,8 @@ def find_layout(head: Sequence[Row]) -> Layout | None:
 
     def is_heading(index: int) -> bool:
         cells = numeric_cells(index)
-        return not any(map(is_number, cells)) and not all(map(readings, cells))
+        # In a row of units, a dash stands for none.
+        return not any(map(is_number, cells)) and ("-" in cells or not all(map(readings, cells)))
 
     first = next(filter(is_data, numbered), numbered[0])
     above = next((index for index in reversed(filled) if index < first and is_heading(index)), -1)

@@ -106,10 +106,11 @@ def _fields(columns: _Batch) -> list[bytes]:
         block = np.ascontiguousarray(np.array(columns).T)
         if block.dtype.kind == "f":
             block = block.astype(np.float64, copy=False)
-        if np.isfinite(block).all():
+        if not np.isinf(block).any():
             # A JSON array of numbers is CSV in brackets. orjson prints the shortest digits that
             # read back exactly, many times faster than the CSV writers do.
-            return orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].split(b"],[")
+            text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2]
+            return (text.replace(b"null", b"nan") if b"n" in text else text).split(b"],[")
     return list(map(b",".join, zip(*map(_column_fields, columns), strict=True)))
 
 

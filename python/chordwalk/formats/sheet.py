@@ -44,9 +44,12 @@ class Sheet:
         if not len(rows):
             raise no_data(source)
         names = list(header or ())
-        if len(names) == len(columns) - 1 and not _is_empty(columns[-1]) and header:
+        one_short = header and len(names) == len(columns) - 1 and not _is_empty(columns[-1])
+        if one_short and _labels_rows(columns[0]) and len(set(columns[0])) == len(rows):
             names.insert(0, "")  # R's write.table gives the row labels no heading at all.
-        if any(names[len(columns) :]):
+        if header and (
+            any(names[len(columns) :]) or not all(map(_is_empty, columns[len(names) :]))
+        ):
             raise InvalidFile(
                 f"{source} has {len(names)} column names, and {len(columns)} fields in its rows. "
                 "Give every row a field for each name."
@@ -68,9 +71,10 @@ class Sheet:
     def column(self, name: str) -> NDArray[Any]:
         """Floats, with NaN for a gap, or labels, with None."""
         cells = self.columns[name]
-        if isinstance(cells, list):
-            return typed_column(cells, self.rows, self.mark, f"{self.source}, column {name!r}")
-        return cells
+        if not isinstance(cells, list):
+            return cells
+        where, sampled = f"{self.source}, column {name!r}", {"chain", "draw"} <= self.columns.keys()
+        return typed_column(cells, self.rows, self.mark, where, sampled=sampled)
 
     def frame(self, names: Iterable[str] | None = None) -> pd.DataFrame:
         """Some columns, or all, indexed by the rows' numbers in the file."""

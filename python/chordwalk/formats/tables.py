@@ -13,7 +13,7 @@ from chordwalk.files import PathLike, as_path
 from chordwalk.formats.cells import is_filled
 from chordwalk.formats.layout import HEAD_ROWS, find_layout
 from chordwalk.formats.sheet import Column, Sheet, no_data
-from chordwalk.formats.text import extension, read_bytes, read_text
+from chordwalk.formats.text import extension, read_bytes, read_utf8
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +38,7 @@ def read_sheets(path: PathLike, *, sheet: str | None = None) -> list[Sheet]:
         return [_read_parquet(source)]
     from chordwalk.formats.delimited import parse_delimited
 
-    return [parse_delimited(read_text(source), str(source))]
+    return [parse_delimited(read_utf8(source), str(source))]
 
 
 def only_sheet(sheets: list[Sheet]) -> Sheet:

@@ -15,7 +15,9 @@ from chordwalk.resources import require_memory
 
 # Among all code pages the library guesses badly, as a table has only a few letters to go by.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_PIECE = 2**26
+_PIECE = 2**24
+# Parsing takes about so many times the size of the file.
+_COPIES = 4
 
 
 def is_gzipped(path: Path) -> bool:
@@ -50,20 +52,30 @@ def read_bytes(path: PathLike) -> bytes:
     """What the file holds, unpacked."""
     pieces: list[bytes] = []
     with _opened(path) as file:
-        while piece := file.read(_PIECE):
+        # A plain file comes in one piece. How much a pipe or a packed file holds is not known.
+        step, held = max(os.fstat(file.fileno()).st_size, _PIECE), 0
+        while True:
+            require_memory(_COPIES * (held or step - _PIECE), f"Reading {path}", "Split the file.")
+            if not (piece := file.read(step)):
+                return b"".join(pieces)
             pieces.append(piece)
-            require_memory(3 * sum(map(len, pieces)), f"Reading {path}", "Use a smaller file.")
-    return b"".join(pieces)
+            held += len(piece)
+
+
+def read_utf8(path: PathLike) -> bytes:
+    """The file's text, from UTF-8, UTF-16 or Windows-1252, with every line end as a line feed."""
+    data = read_bytes(path)
+    if not data.isascii():
+        from charset_normalizer import from_bytes
+
+        readings = from_bytes(
+            data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        )
+        if not readings:
+            raise InvalidFile(f"Cannot read {path} as text. Save it with the encoding UTF-8.")
+        data = str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding))).encode()
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
 def read_text(path: PathLike) -> str:
-    """The file's text, from UTF-8, UTF-16 or Windows-1252, with every line end as a line feed."""
-    from charset_normalizer import from_bytes
-
-    readings = from_bytes(
-        read_bytes(path), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    if not readings:
-        raise InvalidFile(f"Cannot read {path} as text. Save it with the encoding UTF-8.")
-    text = str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return read_utf8(path).decode()

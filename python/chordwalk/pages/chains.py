@@ -36,7 +36,7 @@ _PLOTTED = 6
 def verdict_page(verdict: Verdict) -> Page:
     view, table = verdict.view(), verdict.table
     facts = {
-        "Smallest ESS": table[["ess_bulk", "ess_tail"]].min(axis=None) // 1,
+        "Smallest ESS": table[["ess_bulk", "ess_tail"]].min().min() // 1,
         "Largest R-hat": table["rhat"].max(),
         "MPSRF": float(verdict.mpsrf),
         "Further draws a chain": verdict.further_draws or None,
