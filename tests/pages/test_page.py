@@ -70,6 +70,14 @@ def test_importance(browser, tmp_path):
     assert "Models tried" in browser.texts("h2")
 
 
+def test_sobol_indices_that_fell_short():
+    inputs = {"a": (0, 1), "b": (0, 1)}
+    indices = cw.sobol(lambda x: x["a"] > x["b"], inputs, runs=400, half_width=1e-4, seed=0)
+    page = page_of(indices)
+    assert (page.title, page.banner.passed) == ("Sobol indices", False)
+    assert [section.title for section in page.sections] == ["Ranking", "Estimates"]
+
+
 def test_text_stays_text_in_every_part(browser, tmp_path):
     text = ODD[2]
     blocks = [text, Facts([(text, text)]), Table({text: [text]}, text), Table({"empty": []})]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from chordwalk.arrays import Floats
-from chordwalk.diagnostics.drawset import DrawSet, as_drawset
+from chordwalk.diagnostics.drawset import DrawSet, as_drawset, divergence_doubts
 from chordwalk.errors import InvalidFile, InvalidInput, listing, whole_number
 from chordwalk.files import PathLike, as_path
 from chordwalk.formats import cmdstan, coda
@@ -46,12 +46,7 @@ def read_draws(
     found = parts[0][1] if len(parts) == 1 else _joined(parts, trim)
     if discard >= (length := found.draws.shape[1]):
         raise InvalidInput(f"Discarding {discard:,} draws leaves none: a chain has {length:,}.")
-    doubts = found.doubts
-    if divergences := sum(count for _, _, count in parts):
-        doubts += (
-            f"The sampler reported divergent transitions ({divergences:,}), so the draws may be "
-            "biased. Raise its target acceptance rate, or reparameterise the model.",
-        )
+    doubts = found.doubts + divergence_doubts(sum(count for _, _, count in parts))
     return replace(found, draws=found.draws[:, discard:], doubts=doubts)
 
 

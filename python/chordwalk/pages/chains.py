@@ -1,6 +1,5 @@
 """The page of a run or a verdict."""
 
-import math
 from dataclasses import replace
 
 from chordwalk.diagnostics.verdict import Verdict
@@ -33,7 +32,8 @@ _KEY = (
 _PLOTTED = 6
 
 
-def verdict_page(verdict: Verdict) -> Page:
+def verdict_page(verdict: Verdict, *, numeric: bool = True) -> Page:
+    """Without `numeric`, every variable is a category, and pairs and quantiles say nothing."""
     view, table = verdict.view(), verdict.table
     facts = {
         "Smallest ESS": table[["ess_bulk", "ess_tail"]].min().min() // 1,
@@ -46,7 +46,9 @@ def verdict_page(verdict: Verdict) -> Page:
     ]
     tables = Section("Variables", [_KEY, *view.tables])
     plots = []
-    for kind in _kinds(verdict):
+    for kind in verdict.plot_kinds:
+        if kind == "pairs" and not numeric:
+            continue
         title, caption = _PLOTS[kind]
         if len(table) > _PLOTTED and kind != "mpsrf":
             caption += f" These are the worst of {len(table):,}."
@@ -56,24 +58,9 @@ def verdict_page(verdict: Verdict) -> Page:
     return Page(
         "Chain diagnostics",
         Banner(view.title, view.lines, verdict.converged),
-        [tables, *plots, Section("Quantiles", [quantiles])],
+        [tables, *plots, *([Section("Quantiles", [quantiles])] if numeric else [])],
         Facts(shown),
     )
-
-
-def _kinds(verdict: Verdict) -> list[str]:
-    """The plots that have something to show."""
-    varying = verdict.table["rhat"].count()
-    several_chains = verdict.shape[0] > 1
-    fits = {
-        "trace": True,
-        "marginals": True,
-        "rank": varying and several_chains,
-        "rc": varying and several_chains,
-        "pairs": varying > 1,
-        "mpsrf": varying > 1 and math.isfinite(verdict.mpsrf),
-    }
-    return [kind for kind in _PLOTS if fits.get(kind, varying)]
 
 
 def run_page(run: Run) -> Page:
@@ -87,7 +74,7 @@ def run_page(run: Run) -> Page:
         banner = Banner(view.title, view.lines, verdicts.get(run.stop_reason))
         return Page("Sampling run", banner, estimates, Facts(facts))
 
-    page = verdict_page(run.diagnose())
+    page = verdict_page(run.diagnose(), numeric=len(run.categories) < len(run.names))
     banner = page.banner
     if run.stop_reason in ("budget", "interrupted"):
         # The chains may agree although the run fell short of the precision that was asked for.
@@ -98,6 +85,6 @@ def run_page(run: Run) -> Page:
         page,
         title="Sampling run",
         banner=banner,
-        sections=[*(estimates if run.output_names else []), *page.sections],
+        sections=[*(estimates if run.output_names or run.categories else []), *page.sections],
         facts=Facts([*page.facts.items, *facts]),
     )

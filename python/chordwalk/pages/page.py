@@ -27,6 +27,9 @@ _PLOTS = {
         "Predictions for rows that the model had not seen. Those of a good model lie on the line.",
     ),
     "effects": ("Main effects", "The mean response at each value of the strongest inputs."),
+    "pairs": ("Interactions", "The share of the variance that two inputs make only together."),
+    "levels": ("Levels", "The probability of reaching each score on the way to the event."),
+    "inputs": ("Inputs", "Where the inputs lie in the event, against where they usually do."),
 }
 
 
@@ -40,12 +43,15 @@ def page_of(result: Any) -> Page:
     """The page of a result, whose sections may go into a larger page."""
     if isinstance(result, Run):
         return run_page(result)
-    if isinstance(result, Verdict | DrawSet):
-        return verdict_page(result if isinstance(result, Verdict) else diagnose(result))
+    if isinstance(result, Verdict):
+        return verdict_page(result)
+    if isinstance(result, DrawSet):
+        return verdict_page(diagnose(result), numeric=len(result.categories) < len(result.names))
     if isinstance(result, Importance):
         return _importance_page(result)
     if isinstance(result, Result):
-        return _plain_page(result)
+        # A result from a package above this one, such as a study, composes its own page.
+        return result.page() if hasattr(result, "page") else _plain_page(result)
     raise InvalidInput(
         "report takes the result of sample, diagnose, importance, sobol or rare_event, "
         f"not {type(result).__name__}. For an array or a frame of draws, call diagnose first."
@@ -65,8 +71,9 @@ def _plain_page(result: Any) -> Page:
         sections.append(Section(title, [Picture.of(figure, caption)]))
     if view.tables:
         sections.insert(1, Section("Estimates", view.tables))
-    converged = getattr(result, "converged", None)
-    banner = Banner(view.title, view.lines, None if converged is None else bool(converged))
+    fell_short = getattr(result, "stop_reason", None) in ("budget", "interrupted")
+    passed = not fell_short and getattr(result, "converged", None)
+    banner = Banner(view.title, view.lines, None if passed is None else bool(passed))
     return Page(_SUBJECTS.get(type(result).__name__, "Result"), banner, sections)
 
 
