@@ -1,6 +1,6 @@
 """From the outputs of a design to Sobol indices. All that this needs is data, and can be saved."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,14 @@ from chordwalk.errors import InvalidInput
 from chordwalk.resources import one_blas_thread
 from chordwalk.sensitivity import pick_freeze
 from chordwalk.sensitivity.basis import Basis, Measure
-from chordwalk.sensitivity.folds import Folds, even_splits, lag_correlation, thinned
-from chordwalk.sensitivity.games import DependentGame, IndependentGame, Shares
+from chordwalk.sensitivity.folds import Folds, even_splits, thinned
+from chordwalk.sensitivity.games import IndependentGame, Shares
 from chordwalk.sensitivity.layouts import FEWEST_SURROGATE_RUNS
+from chordwalk.sensitivity.population import cloud_size
 from chordwalk.sensitivity.regression import Polynomial
 from chordwalk.sensitivity.rows import Columns, require_variation
 from chordwalk.sensitivity.search import Optimum, find_optimum, fit_sparse, surrogate_basis
-from chordwalk.sensitivity.shares import Evidence, index_columns, unknown_columns
+from chordwalk.sensitivity.shares import Evidence, game_on_draws, index_columns, unknown_columns
 from chordwalk.sensitivity.sparse import Selection
 
 _ENOUGH_HELD_OUT = 200
@@ -90,14 +91,10 @@ class Analysis:
         pairs = _limits("second", *(each[self.pairs] for each in second[0])) if second else None
         return Figures(_limits("first", *first) | _limits("total", *total), pairs)
 
-    def _measures_of(self, points: Floats) -> list[Measure]:
-        named = zip(self.columns.names, points.T, strict=True)
-        return [Measure.of_column(column, name in self.columns.states) for name, column in named]
-
     def _by_surrogate(self, points: Floats, response: Floats) -> Figures:
         rng = np.random.default_rng(self.seed)
         if self.cloud is not None:
-            measures = self._measures_of(np.vstack([self.cloud, points]))
+            measures = self.columns.measures(np.vstack([self.cloud, points]))
         else:
             measures = self.measures or []
         splits = even_splits(len(points), enough=_ENOUGH_HELD_OUT)
@@ -114,10 +111,12 @@ class Analysis:
                 pairs = unknown_columns(len(self.pairs[0]), ("second",))
         elif self.cloud is not None:
             values, doubt = optimum.model.predict(self.cloud), _doubt(optimum)
-            margin = 2 * np.sqrt(doubt / len(points))
-            columns = self._on_rows(expansion, basis, self.cloud, values, doubt, margin)
+            on_cloud, evidence = game_on_draws(
+                expansion, basis, self.cloud, values, doubt, doubt / len(points)
+            )
+            columns, _ = index_columns(on_cloud, self.sets, evidence, rng)
         else:
-            held = points[np.concatenate([held for _, held in splits])]
+            held = points[np.concatenate([held for _, held in splits])][: len(optimum.observed)]
             game = IndependentGame(expansion, held)
             evidence = Evidence(
                 expansion.predict(held) - expansion.intercept,
@@ -142,20 +141,11 @@ class Analysis:
             half_widths.append(evidence.half_widths(Shares(values[-1], means)))
         return evidence.columns("second", np.concatenate(values), np.concatenate(half_widths))
 
-    def _on_rows(
-        self, guide: Any, basis: Basis, points: Floats, values: Floats, doubt: float, margin: float
-    ) -> dict[str, Floats]:
-        correlation = max(0.0, float(lag_correlation(points).max()))
-        game = DependentGame(guide, basis, points, values, correlation)
-        centred = values - values.mean()
-        evidence = Evidence(centred, 0 * centred, doubt, True, correlation > 0.1, margin=margin)
-        return index_columns(game, self.sets, evidence, np.random.default_rng(self.seed))[0]
-
     def _shapley_of_rows(self, points: Floats, response: Floats) -> dict[str, Floats]:
         """Under an equality only Shapley effects rank the inputs. The base rows give them free."""
         some = thinned(len(points), cloud_size(points.shape[1]))
         points, response = points[some], response[some]
-        basis = surrogate_basis(self._measures_of(points), len(points))
+        basis = surrogate_basis(self.columns.measures(points), len(points))
         guide = fit_sparse(basis, points, response, Selection(dependent=True))
         if not guide.coefficients.any():
             return unknown_columns(len(self.sets), ("shapley",))
@@ -163,21 +153,9 @@ class Analysis:
         doubt = (
             np.var(response - values) / response.var() / (1 - len(guide.terms) / len(points)) ** 2
         )
-        columns = self._on_rows(guide, basis, points, values, doubt, 0.0)
+        game, evidence = game_on_draws(guide, basis, points, values, doubt)
+        columns, _ = index_columns(game, self.sets, evidence, np.random.default_rng(self.seed))
         return {name: column for name, column in columns.items() if name.startswith("shapley")}
-
-    def with_distribution(self, population: Any) -> "Analysis":
-        """Add what a surrogate needs to know of the inputs."""
-        if self.method != "surrogate":
-            return self
-        if not self.dependent:
-            return replace(self, measures=population.measures())
-        rng = np.random.default_rng([self.seed, 2])
-        return replace(self, cloud=population.draw(cloud_size(self.sets.shape[1]), rng))
-
-
-def cloud_size(inputs: int) -> int:
-    return int(np.clip(2**20 // inputs, 2**13, 2**16))
 
 
 def _doubt(optimum: Optimum) -> float:

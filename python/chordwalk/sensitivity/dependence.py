@@ -19,9 +19,7 @@ def are_dependent(points: Floats, measures: list[Measure], serial: bool) -> bool
     basis = Basis(measures, 4 if len(measures) <= 200 else 1)
     if len(np.unique(basis.owner[1:])) < 2:
         return False
-    features, owner = basis.features(points)[1:], basis.owner[1:]
-    features -= features.mean(axis=1, keepdims=True)
-    features /= np.maximum(features.std(axis=1, keepdims=True), 1e-12)
+    features, owner = _standard(basis.features(points)[1:]), basis.owner[1:]
     memory = np.maximum(lag_correlation(features.T), 0) * serial
     leading = np.flatnonzero(np.diff(owner, prepend=-1))
     apart = owner != owner[:, None]
@@ -37,6 +35,11 @@ def are_dependent(points: Floats, measures: list[Measure], serial: bool) -> bool
     return _tied_to_a_sum(features[leading], memory[leading].max())
 
 
+def _standard(features: Floats) -> Floats:
+    centred = features - features.mean(axis=1, keepdims=True)
+    return centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-12)
+
+
 def _repetition(correlation: Floats | float) -> Floats | float:
     """Bartlett's factor on the variance of a sum, with a margin for memory past one row."""
     return (1 + 2 * correlation) / (1 - np.minimum(correlation, 0.9999))
@@ -49,15 +52,38 @@ def _stands_out(left: Floats, right: Floats, memory: Floats, tested: Floats, tes
     return bool(scores[tested].max() > special.chdtri(1, _FALSE_ALARM / tests))
 
 
+def _regressions(features: Floats, rows: float) -> tuple[Floats, Floats]:
+    """The share of each feature that the others leave unexplained, and its p-value."""
+    count = len(features)
+    correlation = features @ features.T / features.shape[1] + 1e-12 * np.eye(count)
+    unexplained = np.clip(1 / np.diag(np.linalg.inv(correlation)), 0, 1)
+    if rows < count + 2:
+        return unexplained, (unexplained > 1e-8).astype(np.float64)
+    return unexplained, special.betainc((rows - count) / 2, (count - 1) / 2, unexplained)
+
+
 def _tied_to_a_sum(features: Floats, memory: float) -> bool:
     """An equality among many inputs leaves each pair almost uncorrelated."""
     count, rows = features.shape
     if rows <= count + 2:
         return False
-    correlation = features @ features.T / rows + 1e-12 * np.eye(count)
-    unexplained = 1 / np.diag(np.linalg.inv(correlation)).max()
-    freedom = rows / _repetition(memory**2) - count
-    if freedom < 2:
-        return bool(unexplained < 1e-8)
-    chance = special.betainc(freedom / 2, (count - 1) / 2, np.clip(unexplained, 0, 1))
-    return bool(chance < _FALSE_ALARM / count and unexplained < 0.9)
+    unexplained, chance = _regressions(features, rows / float(_repetition(memory**2)))
+    return bool(chance.min() < _FALSE_ALARM / count and unexplained.min() < 0.9)
+
+
+def balancing_weights(points: Floats, basis: Basis) -> Floats | None:
+    """Weights near 1 under which each input that shows no tie is exactly uncorrelated with all.
+
+    Its chance correlations would otherwise be the larger part of the error in its indices.
+    """
+    leading = np.flatnonzero(np.diff(basis.owner, prepend=-1))
+    if len(leading) < 3 or len(points) < 100 * len(leading):
+        return None
+    features = _standard(basis.features(points)[leading])
+    free = _regressions(features, len(points))[1] > 3 * _FALSE_ALARM
+    first, second = np.nonzero(np.triu(free | free[:, None], 1))
+    if not 0 < len(first) <= min(len(points) / 50, 200):
+        return None
+    products = (features[first] * features[second]).T
+    weights = np.maximum(1 - products @ np.linalg.lstsq(products, np.ones(len(points)))[0], 0.1)
+    return weights / weights.mean()

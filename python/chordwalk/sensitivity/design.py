@@ -13,6 +13,7 @@ from chordwalk.arrays import Floats, Indices
 from chordwalk.display import json_ready
 from chordwalk.errors import InvalidFile, InvalidInput, listing, whole_number
 from chordwalk.files import PathLike, as_path, replacing
+from chordwalk.formulas import escape, unescape
 from chordwalk.resources import one_blas_thread, require_memory
 from chordwalk.sensitivity.analysis import Analysis
 from chordwalk.sensitivity.basis import Measure
@@ -126,7 +127,7 @@ class SobolDesign:
         for name, measure in enumerate(analysis.measures or ()):
             arrays[f"measure{name}"] = np.array([measure.nodes, measure.weights])
         with replacing(table) as rows, replacing(plan) as scratch:
-            self.to_frame().to_csv(rows)
+            _escaped(self.to_frame(), analysis.columns).to_csv(rows)
             np.savez_compressed(scratch, header=json.dumps(json_ready(header)), **arrays)
 
     @classmethod
@@ -178,7 +179,7 @@ class SobolDesign:
             )
         if isinstance(results, pd.Series):
             results = results.to_frame(response if isinstance(response, str) else "y")
-        frame, labels = as_frame(results), self._run_labels()
+        frame, labels = as_frame(results).rename(columns=unescape), self._run_labels()
         frame = frame.set_index(_RUN) if _RUN in frame else frame
         rows = self._locate(frame, labels)
         self._check_inputs(frame, rows)
@@ -238,11 +239,20 @@ class SobolDesign:
                 )
 
 
+def _escaped(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """Names and states that a spreadsheet would run as formulas stay text."""
+    for name, states in columns.states.items():
+        frame[name] = frame[name].map({s: escape(s) if isinstance(s, str) else s for s in states})
+    return frame.rename(columns=escape)
+
+
 def _other_states(found: pd.Series, states: tuple[Any, ...], planned: Floats) -> Any:
     """Compared as numbers or else as text, since a file keeps no types."""
     expected = pd.Series(states, dtype=object).iloc[planned.astype(np.intp)]
     numbers = [pd.to_numeric(each, errors="coerce").to_numpy(float) for each in (found, expected)]
-    texts = [each.astype(str).str.strip().str.lower().to_numpy() for each in (found, expected)]
+    texts = [
+        each.map(str).map(unescape).str.strip().str.lower().to_numpy() for each in (found, expected)
+    ]
     return (numbers[0] != numbers[1]) & (texts[0] != texts[1]) & found.notna().to_numpy()
 
 

@@ -14,6 +14,7 @@ from scipy import linalg
 
 from chordwalk.arrays import Floats, Indices, Mask
 from chordwalk.sensitivity.basis import Basis, Expansion, as_products, as_terms
+from chordwalk.sensitivity.dependence import balancing_weights
 from chordwalk.sensitivity.folds import thinned
 from chordwalk.sensitivity.regression import (
     RIDGE,
@@ -122,7 +123,8 @@ class DependentGame:
         rule = Selection(most_terms=60, dependent=True, serial=correlation > 0)
         self._terms = _dictionary(guide, basis, points, values, rule, self._rows)
         self._members = basis.members(self._terms)
-        self._moments = Moments.gather(basis, self._terms, points, values[:, None])
+        weights = balancing_weights(points, basis) if correlation < 0.1 else None
+        self._moments = Moments.gather(basis, self._terms, points, values[:, None], weights)
         self._fit = Elimination(self._moments)
         self._rank = int(self._prefixes(np.arange(len(self._terms)))[1][-1])
         self._whole = float(self._adjusted(self._fit.cod, self._rank))

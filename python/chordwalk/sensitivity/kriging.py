@@ -15,7 +15,8 @@ from chordwalk.sensitivity.basis import Basis, Expansion, term_values
 
 _MOST_INPUTS = 40
 _TILE = 2**15  # Cells of a kernel matrix that are worked on at once, within the cache.
-_TUNING_ROWS = 1024
+_ROUGH_ROWS, _TUNING_ROWS = 384, 1024
+_MOST_STEPS, _LAST_STEPS = 20, 3
 _EXPANDED_TERMS = 6000
 
 
@@ -144,7 +145,9 @@ def _first_guess(guide: Expansion, variance: float, noise: float, rows: int) -> 
     return _Kernel(blocks, np.log(np.concatenate([*guesses, [3, noise / 3]])))
 
 
-def _maximise(basis: Basis, kernel: _Kernel, features: Floats, response: Floats) -> _Posterior:
+def _maximise(
+    basis: Basis, kernel: _Kernel, features: Floats, response: Floats, steps: int
+) -> _Posterior:
     """Newton's method, damped as Levenberg and Marquardt do."""
     mean, precision = _prior(basis, kernel.blocks)
 
@@ -154,7 +157,7 @@ def _maximise(basis: Basis, kernel: _Kernel, features: Floats, response: Floats)
 
     lowest, best = visit(kernel.parameters)
     damping = 0.3
-    for _ in range(int(np.clip(1e7 / len(response) ** 2, 6, 25))):
+    for _ in range(steps):
         at = best.kernel.parameters
         gradient, hessian = best.derivatives()
         # Where a variance is far too large the information is too small, and would overshoot.
@@ -173,26 +176,37 @@ def _maximise(basis: Basis, kernel: _Kernel, features: Floats, response: Floats)
             damping = damping / 4 if gain > 0 else max(8 * damping, 0.3)
         if gain > 0:
             lowest, best = value, trial
-        if gain < 0.5 + len(response) / 500:
+        if gain < 1 + len(response) / 200:
             break
     return best
 
 
 class Kriging:
-    """A fitted process. `guide` is a sparse polynomial for the same response."""
+    """A fitted process. Its weights start from `guide`: a sparse polynomial for the same
+    response, or a process that was fitted to most of the same rows."""
 
-    def __init__(self, guide: Expansion, points: Floats, response: Floats) -> None:
-        self.basis = guide.basis
-        self._features = self.basis.features(points)
+    def __init__(self, guide: "Expansion | Kriging", points: Floats, response: Floats) -> None:
+        self.basis: Basis = guide.basis
+        self._features = features = self.basis.features(points)
         self._center, self._spread = float(response.mean()), float(response.std()) or 1.0
-        noise = np.mean((response - guide.predict(points)) ** 2) / self._spread**2
-        start = _first_guess(guide, self._spread**2, max(2 * noise, 1e-9), len(points))
         standard = (response - self._center) / self._spread
+        if isinstance(guide, Kriging):
+            kernel, steps = guide._kernel, _LAST_STEPS
+        else:
+            noise = np.mean((response - guide.predict(points)) ** 2) / self._spread**2
+            kernel = _first_guess(guide, self._spread**2, max(2 * noise, 1e-9), len(points))
+            steps = _MOST_STEPS
+        # A step costs the cube of the rows, so most steps are taken on a few.
+        if len(points) > 1.4 * _ROUGH_ROWS and steps > _LAST_STEPS:
+            few = slice(_ROUGH_ROWS)
+            kernel = _maximise(self.basis, kernel, features[:, few], standard[few], steps).kernel
+            steps = _LAST_STEPS + 1
         some = slice(_TUNING_ROWS)
-        posterior = _maximise(self.basis, start, self._features[:, some], standard[some])
+        posterior = _maximise(self.basis, kernel, features[:, some], standard[some], steps)
         if len(points) > _TUNING_ROWS:
-            posterior = _Posterior(posterior.kernel, self._features, standard)
-        self._kernel, self._dual, self._mean = posterior.kernel, posterior.dual, posterior.mean
+            posterior = _Posterior(posterior.kernel, features, standard)
+        self._kernel: _Kernel = posterior.kernel
+        self._dual, self._mean = posterior.dual, posterior.mean
 
     @property
     def used(self) -> Mask:

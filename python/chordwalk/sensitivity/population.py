@@ -94,6 +94,10 @@ class Population:
             points[:, [self._places[name] for name in block.names]] = block.draw(count, rng)
         return points
 
+    def cloud(self, seed: int) -> Floats:
+        """Enough draws to stand for the distribution."""
+        return self.draw(cloud_size(len(self._places)), np.random.default_rng([seed, 2]))
+
     def redraw(self, points: Floats, free: Mask, rng: np.random.Generator) -> Floats:
         """The points with their `free` inputs drawn anew, given the others."""
         points = points.copy()
@@ -105,6 +109,10 @@ class Population:
             if free[own].any():
                 points[:, own] = block.redraw(points[:, own], free[own], rng)
         return points
+
+
+def cloud_size(inputs: int) -> int:
+    return int(np.clip(2**19 // inputs, 2**13, 2**16))
 
 
 def _measure(marginal: Marginal) -> Measure:

@@ -1,5 +1,6 @@
 """What a call of `sobol` or a `SobolDesign` asks for, checked."""
 
+from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -45,4 +46,8 @@ class Question:
         population = self.population
         columns, dependent = population.columns, population.dependent
         analysis = Analysis(method, columns, self.sets, self.second_order, dependent, self.seed)
-        return analysis.with_distribution(population)
+        if method != "surrogate":
+            return analysis
+        if dependent:
+            return replace(analysis, cloud=population.cloud(self.seed))
+        return replace(analysis, measures=population.measures())

@@ -71,15 +71,18 @@ class Moments:
     response_means: Floats
 
     @classmethod
-    def gather(cls, basis: Basis, terms: Indices, points: Floats, responses: Floats) -> Self:
-        """`responses` has a column a response."""
-        means = responses.mean(axis=0)
-        centred = responses - means
+    def gather(cls, basis: Basis, terms: Indices, points: Floats, responses: Floats, weights: Floats | None = None) -> Self:
+        """`responses` has a column a response. The rows' `weights` must average 1."""
+        means = np.average(responses, axis=0, weights=weights)
+        roots = np.ones(len(points)) if weights is None else np.sqrt(weights)
+        centred = (responses - means) * roots[:, None]
         with_constant = np.vstack([np.zeros_like(terms, shape=(1, terms.shape[1])), terms])
         sums = np.zeros((len(with_constant),) * 2, order="F")
         cross = np.zeros((len(with_constant), responses.shape[1]))
         for rows, features in basis.blocks(points, len(with_constant)):
             values = term_values(features, with_constant)
+            if weights is not None:
+                values *= roots[rows]
             sums = linalg.blas.dsyrk(1.0, values.T, 1.0, sums, trans=1, overwrite_c=True)
             cross += values @ centred[rows]
         sums += np.triu(sums, 1).T

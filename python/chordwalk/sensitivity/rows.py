@@ -9,6 +9,7 @@ import pandas as pd
 
 from chordwalk.arrays import Floats, Indices, Mask, as_floats
 from chordwalk.errors import InvalidInput, LimitExceeded, listing, unknown
+from chordwalk.sensitivity.basis import Measure
 from chordwalk.spaces.frames import state_frame
 
 MOST_INPUTS = 5000
@@ -56,6 +57,11 @@ class Columns:
                 raise InvalidInput(unknown(f"state of {name}", state, self.states[name]))
             points[:, index] = np.where(codes < 0, np.nan, codes)
         return points
+
+    def measures(self, points: Floats) -> list[Measure]:
+        """The distribution of each input among these points."""
+        named = zip(self.names, points.T, strict=True)
+        return [Measure.of_column(column, name in self.states) for name, column in named]
 
     def decode(self, points: Floats) -> pd.DataFrame:
         """The points as a model takes them. The frame may share their memory."""

@@ -64,9 +64,9 @@ class _Training:
     def sparse(self) -> Expansion:
         return self._sparse
 
-    def kriging(self) -> Kriging:
+    def kriging(self, earlier: Kriging | None = None) -> Kriging:
         some = self.rule.rows(len(self.points), _KRIGING_ROWS)
-        return Kriging(self._sparse, self.points[some], self.response[some])
+        return Kriging(earlier or self._sparse, self.points[some], self.response[some])
 
     def polynomial(self, kind: Polynomial, subset: bool) -> Expansion:
         if kind not in self._moments:
@@ -133,22 +133,26 @@ def find_optimum(
     recipes = _recipes(plain, asked, min(len(fitted) for fitted, _ in folds.splits))
     predictions: dict[str, list[Floats]] = {name: [] for name in recipes}
     sizes: dict[str, list[int]] = {name: [] for name in recipes}
-    running = list(recipes)
+    running, models = list(recipes), {}
+    observed = np.empty(0)
     for number, (fitted, held) in enumerate(folds.splits):
         training = _Training(basis, plain, points[fitted], response[fitted], rule)
         errors: dict[str, float] = {}
         for name in running:
             if name == _KRIGING and not number and min(errors.values()) < _EXACT * response.var():
                 continue
-            model = recipes[name](training)
+            model = models[name] = recipes[name](training)
             predictions[name].append(model.predict(points[held]))
             sizes[name].append(int(model.used.sum()))
             errors[name] = float(np.mean((predictions[name][-1] - response[held]) ** 2))
         running = list(errors)
         if not number and len(held) >= 100:
             running = _contenders(errors, _EXACT * float(response.var()))
+        observed = np.r_[observed, response[held]]
+        leader = np.concatenate(predictions[min(errors, key=errors.__getitem__)])
+        if not folds.serial and _is_precise((leader - observed) ** 2 / response.var()):
+            break
 
-    observed = response[np.concatenate([held for _, held in folds.splits])]
     tried = {name: np.concatenate(parts) for name, parts in predictions.items() if parts}
     squares = {name: (values - observed[: len(values)]) ** 2 for name, values in tried.items()}
     finalists = np.array([squares[name] for name in running])
@@ -167,7 +171,11 @@ def find_optimum(
         cop = 1 - (squares[name].mean() if name in running else error) / variance
         return Candidate(name, float(cop), float(np.mean(sizes[name])), len(squares[name]))
 
-    model = recipes[winner](_Training(basis, plain, points, response, rule))
+    everything = _Training(basis, plain, points, response, rule)
+    earlier = models[winner]
+    model = (
+        everything.kriging(earlier) if isinstance(earlier, Kriging) else recipes[winner](everything)
+    )
     cop = 1 - float(np.mean((observed - predicted) ** 2)) / variance
     return Optimum(winner, model, list(map(candidate, tried)), observed, predicted, cop)
 
@@ -185,6 +193,11 @@ def _recipes(plain: Basis, asked: Polynomial, rows: int) -> dict[str, Callable[[
     if rows >= 10:
         recipes[_KRIGING] = _Training.kriging
     return recipes
+
+
+def _is_precise(squares: Floats) -> bool:
+    """Whether more folds would hardly change the CoP."""
+    return len(squares) >= 400 and bool(squares.std() / np.sqrt(len(squares)) < 0.002)
 
 
 def _contenders(errors: dict[str, float], floor: float) -> list[str]:

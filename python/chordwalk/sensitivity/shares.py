@@ -6,9 +6,12 @@ import numpy as np
 from scipy import special
 
 from chordwalk.arrays import Floats, Mask
-from chordwalk.sensitivity.games import Game, Shares
+from chordwalk.sensitivity.basis import Basis, Expansion
+from chordwalk.sensitivity.folds import lag_correlation
+from chordwalk.sensitivity.games import DependentGame, Game, Shares
 
 KINDS = ("first", "total", "shapley")
+_MOST_PREFIXES = 96
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,8 @@ class Evidence:
     # Added to every half-width: at least what rounding may cost.
     margin: float = 1e-9
 
-    def half_widths(self, shares: Shares) -> Floats:
-        """From each row's influence on v(S), as in Williamson et al. (2021)."""
+    def half_widths(self, shares: Shares, contrasts: Floats | None = None) -> Floats:
+        """Of each v(S), or of `contrasts @ v`, from the influence that each row has on it."""
         fitted, means, values = self.fitted, shares.means, shares.values[:, None]
         influence = 2 * self.residuals * (means - values * fitted)
         if self.sampled:
@@ -38,6 +41,7 @@ class Evidence:
         starts = np.linspace(0, len(fitted), batches, endpoint=False).astype(np.intp)
         influence -= influence.mean(axis=1, keepdims=True)
         sums = np.add.reduceat(influence, starts, axis=1)
+        sums = sums if contrasts is None else contrasts @ sums
         error = sums.std(axis=1, ddof=1) * np.sqrt(batches * self.fraction) / (fitted @ fitted)
         return special.stdtrit(batches - 1, 0.975) * error + self.margin
 
@@ -47,6 +51,20 @@ class Evidence:
         low = values * (1 - doubt) - half_widths
         high = values * (1 - doubt) + doubt + half_widths
         return {kind: values, f"{kind}_low": low.clip(0, 1), f"{kind}_high": high.clip(0, 1)}
+
+
+def game_on_draws(
+    guide: Expansion, basis: Basis, draws: Floats, values: Floats, doubt: float, noise: float = 0.0
+) -> tuple[Game, Evidence]:
+    """The game of a model that has `values` at draws of dependent inputs, in the order of chains.
+
+    `noise` is the share of the variance that the model leaves, over the rows it was fitted to.
+    """
+    correlation = max(0.0, float(lag_correlation(draws).max()))
+    centred = values - values.mean()
+    margin = 2 * np.sqrt(max(noise, 0)) + 1e-6
+    evidence = Evidence(centred, 0 * centred, doubt, True, correlation > 0.1, margin=margin)
+    return DependentGame(guide, basis, draws, values, correlation), evidence
 
 
 def unknown_columns(count: int, kinds: tuple[str, ...] = KINDS) -> dict[str, Floats]:
@@ -60,6 +78,15 @@ def ordered(columns: dict[str, Floats]) -> dict[str, Floats]:
     return {name: columns[name] for name in sorted(columns, key=lambda name: "_" in name)}
 
 
+def _some_permutations(count: int, rng: np.random.Generator) -> tuple[Mask, Floats]:
+    """Their prefixes, and for each input the weights on them that estimate its Shapley effect."""
+    turns = np.array([rng.permutation(count) for _ in range(max(1, _MOST_PREFIXES // count // 2))])
+    turns = np.vstack([turns, count - 1 - turns])[:, None, :]
+    lengths = np.arange(1, count)[:, None]
+    weights = ((turns == lengths - 1) * 1.0 - (turns == lengths)) / len(turns)
+    return (turns < lengths).reshape(-1, count), weights.reshape(-1, count).T
+
+
 def index_columns(
     game: Game, sets: Mask, evidence: Evidence, rng: np.random.Generator
 ) -> tuple[dict[str, Floats], Floats]:
@@ -67,8 +94,13 @@ def index_columns(
     given, others = game.closed(sets), game.closed_without(sets)
     first, total = evidence.half_widths(given), evidence.half_widths(others)
     effects, errors = game.shapley(rng)
-    # A Shapley effect averages over all sets; these two are the extremes among them.
-    shapley = np.hypot(np.maximum(first, total), 2 * np.sqrt(sets @ errors**2))
+    # A Shapley effect averages over all sets, of which these two are the extremes. With dependent
+    # inputs both can be exact while the sets between are not.
+    shapley = np.maximum(first, total)
+    if isinstance(game, DependentGame) and 2 < sets.shape[1] <= _MOST_PREFIXES:
+        prefixes, contrasts = _some_permutations(sets.shape[1], rng)
+        shapley = np.maximum(shapley, evidence.half_widths(game.closed(prefixes), sets @ contrasts))
+    shapley = np.hypot(shapley, 2 * np.sqrt(sets @ errors**2))
     columns = {
         **evidence.columns("first", given.values, first),
         **evidence.columns("total", 1 - others.values, total),
