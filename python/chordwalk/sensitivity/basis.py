@@ -7,10 +7,11 @@ the variance that its term brings, and every Sobol index is a sum of squares.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
+from numpy.typing import NDArray
 from scipy import linalg
 
 from chordwalk.arrays import Floats, Indices, Mask
@@ -173,7 +174,7 @@ def as_products(terms: Indices) -> list[tuple[int, ...]]:
     return [tuple(sorted(filter(None, term))) for term in terms.tolist()]
 
 
-def term_values(features: Floats, terms: Indices) -> Floats:
+def term_values(features: NDArray[Any], terms: Indices) -> NDArray[Any]:
     """An array (terms, rows)."""
     values = np.empty((len(terms), features.shape[1]), dtype=features.dtype)
     step = max(1, 2**15 // max(1, features.shape[1]))  # Stay within the cache.

@@ -50,6 +50,6 @@ class ScrambledSobol:
 
 def as_probabilities(words: Words) -> Floats:
     """Strictly between 0 and 1."""
-    probabilities = words + 0.5
+    probabilities: Floats = np.add(words, 0.5, dtype=np.float64)
     probabilities *= 2.0**-BITS
     return probabilities

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from chordwalk.arrays import Floats
+from chordwalk.arrays import Floats, Mask
 from chordwalk.sensitivity.basis import Basis, Measure
 from chordwalk.sensitivity.folds import lag_correlation, thinned
 
@@ -45,7 +45,7 @@ def _repetition(correlation: Floats | float) -> Floats | float:
     return (1 + 2 * correlation) / (1 - np.minimum(correlation, 0.9999))
 
 
-def _stands_out(left: Floats, right: Floats, memory: Floats, tested: Floats, tests: float) -> bool:
+def _stands_out(left: Floats, right: Floats, memory: Floats, tested: Mask, tests: float) -> bool:
     # The larger of two variances, so that two rare states that meet once prove nothing.
     variance = np.maximum(left**2 @ (right**2).T, left.shape[1]) * _repetition(memory)
     scores = (left @ right.T) ** 2 / variance

@@ -58,7 +58,7 @@ def determine(
     terms = kind.terms(basis)
     fit = LeastSquares(Moments.gather(basis, terms, points, responses))
     members = basis.members(terms)
-    coi = np.array([fit.loss(members[:, inputs].any(axis=1)) for inputs in sets])
+    coi = np.array([fit.loss(np.asarray(members[:, inputs].any(axis=1))) for inputs in sets])
     freedom = rows - 1 - fit.rank
     significant = special.betainc(freedom / 2, fit.rank / 2, 1 - fit.cod) < 0.01
     adjusted = 1 - (1 - fit.cod) * (rows - 1) / freedom

@@ -124,7 +124,7 @@ def _prior(basis: Basis, blocks: list[Indices]) -> tuple[Floats, Floats]:
             trends = trends[:1]
         precisions.append(np.linalg.inv(trends.T @ trends + np.eye(len(block))))
         means.append(-6 - 3 * np.log(degree) - 0.3 * (degree - 1))
-    return np.concatenate([*means, [1, -8]]), linalg.block_diag(*precisions, 1 / 3**2, 1 / 6**2)
+    return np.concatenate([*means, [1, -8]]), linalg.block_diag(*precisions, [1 / 3**2], [1 / 6**2])
 
 
 def _first_guess(guide: Expansion, variance: float, noise: float, rows: int) -> _Kernel:
@@ -153,7 +153,8 @@ def _maximise(
 
     def visit(parameters: Floats) -> tuple[float, _Posterior]:
         posterior = _Posterior(_Kernel(kernel.blocks, parameters), features, response)
-        return posterior.deviance + (parameters - mean) @ precision @ (parameters - mean), posterior
+        penalty = float((parameters - mean) @ precision @ (parameters - mean))
+        return posterior.deviance + penalty, posterior
 
     lowest, best = visit(kernel.parameters)
     damping = 0.3

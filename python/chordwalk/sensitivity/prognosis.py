@@ -45,7 +45,8 @@ class Examination:
         self._responses = rows.responses[self.folds.order]
         self.dependent = are_dependent(self._points, measures, self.folds.serial)
         self.notes: list[str] = []
-        self._declared, self._cloud = False, None
+        self._declared = False
+        self._cloud: Floats | None = None
         if population is not None:
             measures = self._adopt(population, measures)
         self._basis = surrogate_basis(measures, len(self._points))

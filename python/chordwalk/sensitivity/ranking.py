@@ -67,7 +67,7 @@ def importance(
         y,
         drop_missing=drops_missing(missing),
         categorical=[categorical] if isinstance(categorical, str) else categorical,
-        declared=population and population.columns,
+        declared=population.columns if population else None,
     )
     measures = _measures(rows)
     names = rows.columns.names
@@ -96,14 +96,16 @@ def importance(
                     finding, optimum, index, sets, coi_min, (offsets[index], scales[index])
                 )
             findings[name] = finding
+    validation = None
+    if examination is not None:
+        validation = examination.folds.description if test is None else "the test set"
     return Importance(
         findings=findings,
         rows=len(rows.points),
-        polynomial=fit.polynomial and str(fit.polynomial),
+        polynomial=str(fit.polynomial) if fit.polynomial else None,
         coi_min=float(coi_min),
-        dependent=examination and examination.dependent,
-        validation=examination
-        and (examination.folds.description if test is None else "the test set"),
+        dependent=examination.dependent if examination else None,
+        validation=validation,
         notes=(*notes, *fit.notes, *(examination.notes if examination else ())),
         seed=seed,
         _columns=rows.columns,

@@ -44,6 +44,7 @@ class Polynomial:
     def terms(self, basis: Basis, inputs: Mask | None = None) -> Indices:
         features = self._features(basis, inputs)
         owners, degrees = basis.owner[features], basis.degree[features]
+        level: list[tuple[tuple[int, ...], int]]
         level = [((int(feature),), int(basis.degree[feature])) for feature in features]
         products = [product for product, _ in level]
         while level and self.interactions:
@@ -71,7 +72,14 @@ class Moments:
     response_means: Floats
 
     @classmethod
-    def gather(cls, basis: Basis, terms: Indices, points: Floats, responses: Floats, weights: Floats | None = None) -> Self:
+    def gather(
+        cls,
+        basis: Basis,
+        terms: Indices,
+        points: Floats,
+        responses: Floats,
+        weights: Floats | None = None,
+    ) -> Self:
         """`responses` has a column a response. The rows' `weights` must average 1."""
         means = np.average(responses, axis=0, weights=weights)
         roots = np.ones(len(points)) if weights is None else np.sqrt(weights)

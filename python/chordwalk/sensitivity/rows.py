@@ -27,8 +27,8 @@ class Columns:
     @classmethod
     def of_frame(cls, frame: pd.DataFrame, categorical: Iterable[str]) -> Self:
         forced = [str(name) for name in categorical]
-        for name in set(forced) - set(frame.columns):
-            raise InvalidInput(unknown("input", name, frame.columns))
+        if absent := [name for name in forced if name not in frame]:
+            raise InvalidInput(unknown("input", absent[0], frame.columns))
         states = {}
         for name, column in frame.infer_objects().items():
             if column.dtype.kind in "mMc":
@@ -152,6 +152,7 @@ def read_responses(y: Any, index: pd.Index) -> tuple[tuple[str, ...], Floats]:
     Labelled values are matched to the runs by label, if they have the same labels.
     """
     rows = len(index)
+    names: tuple[str, ...]
     if isinstance(y, pd.Series | pd.DataFrame) and not y.index.equals(index):
         same = len(y) == rows and y.index.is_unique and y.index.isin(index).all()
         y = y.reindex(index) if same and not isinstance(y.index, pd.RangeIndex) else y
@@ -201,7 +202,7 @@ def complete_rows(
     finite = np.isfinite(values)
     complete = np.asarray(finite.all(axis=1))
     if remedy is not None and not complete.all():
-        culprits = [name for name, fine in zip(names, finite.all(axis=0), strict=True) if not fine]
+        culprits = [names[k] for k in np.flatnonzero(~finite.all(axis=0))]
         raise InvalidInput(
             f"{np.count_nonzero(~complete):,} of {len(values):,} rows have a missing (NaN) or "
             f"infinite value in {listing(culprits)}: rows {listing(index[~complete])}. {remedy}"
@@ -230,7 +231,7 @@ class Rows:
         categorical: Iterable[str] = (),
         declared: Columns | None = None,
     ) -> Self:
-        frame = as_frame(table, declared and declared.names)
+        frame = as_frame(table, declared.names if declared else None)
         if all(label in frame for label in _LABELS):
             frame = frame.set_index(list(_LABELS))
         frame, y = split_responses(frame, y)
@@ -268,10 +269,10 @@ def parse_groups(groups: Any, names: Sequence[str]) -> dict[str, Mask]:
     """Groups by name, from a mapping of names to members or from a list of lists of members."""
     if groups is None:
         return {}
-    lists = list(groups) if isinstance(groups, list | tuple) else [None]
+    lists: list[Any] = list(groups) if isinstance(groups, list | tuple) else [None]
     if isinstance(groups, Mapping):
         lists = [[members] if isinstance(members, str) else members for members in groups.values()]
-    if any(isinstance(each, str) or not np.iterable(each) or not len(each) for each in lists):
+    if any(isinstance(each, str) or not np.iterable(each) or not list(each) for each in lists):
         raise InvalidInput(
             'groups must give the inputs of each group, as in {"weather": ["rain", "fog"]}, '
             f"not {groups!r}."
