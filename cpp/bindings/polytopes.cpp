@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "bindings.hpp"
+#include "chordwalk/detail/exchange.hpp"
 #include "chordwalk/error.hpp"
 #include "chordwalk/walks/billiard.hpp"
 #include "chordwalk/walks/coordinate.hpp"
@@ -26,6 +27,20 @@ Shared make_polytope(const Array<double>& matrix, const Array<double>& lower,
   return std::make_shared<Polytope>(view(matrix), view(lower), view(upper), readout);
 }
 
+template <class T>
+using InPlace = py::array_t<T, py::array::c_style>;
+
+template <class T>
+std::span<T> writable(InPlace<T>& array) {
+  return {array.mutable_data(), static_cast<std::size_t>(array.size())};
+}
+
+void exchange(InPlace<double>& body, std::size_t row, std::size_t column, bool drop,
+              InPlace<std::int64_t>& row_entries, InPlace<std::int64_t>& column_entries) {
+  detail::exchange(writable(body), row, column, drop, writable(row_entries),
+                   writable(column_entries));
+}
+
 template <class Kind, class... Arguments>
 std::shared_ptr<Walk> make_walk(const Arguments&... arguments) {
   const py::gil_scoped_release released;
@@ -35,6 +50,9 @@ std::shared_ptr<Walk> make_walk(const Arguments&... arguments) {
 }  // namespace
 
 void bind_polytopes(py::module_& module) {
+  module.def("exchange", &exchange, py::arg("body").noconvert(), py::arg("row"), py::arg("column"),
+             py::arg("drop"), py::arg("row_entries").noconvert(),
+             py::arg("column_entries").noconvert());
   py::class_<Polytope, Shared>(module, "Polytope")
       .def(py::init(&make_polytope), py::arg("matrix"), py::arg("lower"), py::arg("upper"),
            py::arg("rows"), py::arg("factors"), py::arg("offsets"));

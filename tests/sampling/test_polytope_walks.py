@@ -76,6 +76,13 @@ def test_billiard_without_a_gram_matrix():
     assert_uniform(space, draws, np.zeros(3))
 
 
+def test_rounding_sees_through_thousands_of_facets():
+    space = random_facets(20_000, 6)
+    spread = np.linalg.norm(space.rounded.reduced.embedding @ space.rounded.axes, axis=1)
+    ratio = cw.sample(space, draws=100, seed=1).draws.std(axis=(0, 1)) / spread
+    assert ((ratio > 0.8) & (ratio < 2)).all()
+
+
 def corner_of_a_cube(spec, thin=1):
     """The simplex x >= 0, sum(x) <= 1 in 3-D, walked as a cube with the slanted facet far."""
     matrix = np.vstack([np.eye(3), np.ones(3)])

@@ -1,4 +1,5 @@
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from .walks import Scan, Walk
 
@@ -13,6 +14,14 @@ class Polytope:
         offsets: ArrayLike,
     ) -> None: ...
 
+def exchange(
+    body: NDArray[np.float64],
+    row: int,
+    column: int,
+    drop: bool,
+    row_entries: NDArray[np.int64],
+    column_entries: NDArray[np.int64],
+) -> None: ...
 def hit_and_run(polytope: Polytope, axes: ArrayLike, thin: int) -> Walk: ...
 def coordinate(
     polytope: Polytope,

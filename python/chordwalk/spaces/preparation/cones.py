@@ -34,3 +34,14 @@ def leave_limits(system: System, no_fall: Mask, no_rise: Mask) -> tuple[Floats, 
     direction[one_sided] += signs * columns[width:]
     held[one_sided] = columns[width:] < 0.5
     return direction, held
+
+
+def find_ray(system: System, no_fall: Mask, no_rise: Mask) -> Floats | None:
+    """The variables of one direction that leaves some limit of the cone, if there is one."""
+    signs = no_fall.astype(float) - no_rise
+    width = system.matrix.shape[1]
+    total = signs[:width] + system.matrix.T @ signs[width:]
+    matrix = sparse.vstack([system.matrix, sparse.csr_array(total[None])], format="csr")
+    lower, upper = np.where(no_fall, 0, -np.inf), np.where(no_rise, 0, np.inf)
+    program = solve(matrix, np.append(lower, 0), np.append(upper, 1), total)
+    return np.array(program.getSolution().col_value) if program.getObjectiveValue() > 0.5 else None

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import splu
 from chordwalk.arrays import Floats, Indices
 from chordwalk.errors import LimitExceeded, UnboundedRegion, listing
 from chordwalk.resources import one_blas_thread, require_memory
-from chordwalk.spaces.preparation.cones import leave_limits
+from chordwalk.spaces.preparation.cones import find_ray, leave_limits
 from chordwalk.spaces.preparation.system import IllConditioned, System
 from chordwalk.spaces.preparation.tableau import Tableau
 from chordwalk.spaces.preparation.vertex import find_vertex
@@ -223,7 +223,7 @@ def _step_inside(reduced: Reduced, direction: Floats) -> Reduced:
 
 
 def unbounded_variables(polytope: "Polytope") -> list[str]:
-    """Variables that can grow without end. There are none only if the polytope is bounded."""
+    """Some variables that can grow without end. There are none only if the polytope is bounded."""
     reduced = polytope.reduced
     if np.isfinite(reduced.upper - reduced.lower)[reduced.tableau.basis].all():
         return []
@@ -232,11 +232,8 @@ def unbounded_variables(polytope: "Polytope") -> list[str]:
     # First whole lines, which change nothing that has a limit, and then rays.
     lines = system.free_directions(no_fall | no_rise)
     loose = np.isin(np.arange(width), np.append(lines.basis, lines.dependent))
-    if not loose.any():
-        ray, held = leave_limits(system, no_fall, no_rise)
-        if held[no_fall | no_rise].all():
-            return []
-        loose = abs(ray[:width]) > 1e-9 * abs(ray[:width]).max()
+    if not loose.any() and (ray := find_ray(system, no_fall, no_rise)) is not None:
+        loose = abs(ray) > 1e-9 * abs(ray).max()
     return [polytope.names[j] for j in np.flatnonzero(loose)]
 
 

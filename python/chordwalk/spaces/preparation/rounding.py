@@ -143,7 +143,9 @@ class _Fit:
             slope = (weights * mean - pulls) * spread
             ends = (lower - mean) / spread, (upper - mean) / spread
             shift, variance = _truncated_moments(curvature, slope, *ends)
-            error = max(abs(shift).max(), abs(np.log(variance)).max())
+            # Among thousands of facets, each site can be nearly right and their sum far off.
+            misfit = np.maximum(abs(shift), abs(np.log(variance)))
+            error = max(misfit.max(), misfit.sum() / self.reduced.dimension / 2)
             if error < 0.05:
                 break
             damping, previous = damping if error < previous else max(0.7 * damping, 0.2), error

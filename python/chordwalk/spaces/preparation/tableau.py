@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from chordwalk._core import polytopes
 from chordwalk.arrays import Floats, Indices, Mask
 
-# A difference this small beside its terms is rounding error. To make it an exact zero keeps the
-# tableau sparse, and keeps a narrow quantity clear of the noise of wide ones.
-_CANCELLED = 1e-11
+# A row that has shrunk by this factor is what rounding has left of nothing.
+_VANISHED = 1e-11
 
 
 @dataclass
@@ -18,6 +18,9 @@ class Tableau:
     body: Floats
     dependent: Indices
     basis: Indices
+
+    def __post_init__(self) -> None:
+        self.body = np.ascontiguousarray(self.body)
 
     def copy(self) -> "Tableau":
         return Tableau(self.body.copy(), self.dependent.copy(), self.basis.copy())
@@ -29,30 +32,13 @@ class Tableau:
         values[self.dependent] = self.body @ coordinates
         return values
 
-    def exchange(
-        self, row: int, column: int, *, drop: bool = False
-    ) -> tuple[Indices, Indices, Mask]:
-        """Swap a dependent quantity into the basis, or with `drop`, hold it at zero there.
-
-        Returns the rows and columns that changed, and where they had entries before.
-        """
-        body = self.body
-        rows, columns = np.flatnonzero(body[:, column]), np.flatnonzero(body[row])
-        dense = 2 * len(rows) * len(columns) > body.size
-        block = (slice(None), slice(None)) if dense else (rows[:, None], columns)
-        if dense:
-            rows, columns = np.arange(body.shape[0]), np.arange(body.shape[1])
-        before = body[block] != 0
-        solved = body[row] / -body[row, column]
-        solved[column] = 0 if drop else 1 / body[row, column]
-        change = np.outer(body[rows, column], solved[columns])
-        body[rows, column] = 0
-        updated = body[block] + change
-        updated[abs(updated) < _CANCELLED * abs(change)] = 0
-        body[block] = updated
-        body[row] = solved
+    def _exchange(self, row: int, column: int, entries: list[Indices], *, drop: bool) -> None:
+        polytopes.exchange(self.body, row, column, drop, *entries)
         self.dependent[row], self.basis[column] = self.basis[column], self.dependent[row]
-        return rows, columns, before
+
+    def _entries(self) -> list[Indices]:
+        """The nonzeros in each row and in each column, which exchanges keep up to date."""
+        return [np.count_nonzero(self.body, axis=axis) for axis in (1, 0)]
 
     def eliminate(self, held: Mask) -> None:
         """Hold some quantities at zero, each at the cost of a dimension unless others imply it.
@@ -60,24 +46,21 @@ class Tableau:
         This is Gauss-Jordan elimination, the shortest row first, in balanced units.
         """
         body = self.body
-        floor = _CANCELLED * abs(body).max(axis=1, initial=0)
-        row_entries, column_entries = (np.count_nonzero(body, axis=axis) for axis in (1, 0))
+        floor = _VANISHED * abs(body).max(axis=1, initial=0)
+        row_entries, column_entries = entries = self._entries()
         pending = held[self.dependent]
-        for _ in range(np.count_nonzero(pending)):
-            row = int(np.argmin(np.where(pending, row_entries, body.size + 1)))
+        while len(rows := np.flatnonzero(pending & (row_entries > 0))):
+            row = int(rows[np.argmin(row_entries[rows])])
             pending[row] = False
             columns = np.flatnonzero(body[row])
             sizes = abs(body[row, columns])
-            if sizes.max(initial=0) <= floor[row]:
+            if sizes.max() <= floor[row]:
                 continue
             stable = columns[sizes >= 0.3 * sizes.max()]
             column = stable[np.argmin(column_entries[stable])]
-            rows, columns, before = self.exchange(row, column, drop=True)
-            gained = (body[rows[:, None], columns] != 0).astype(np.intp) - before
-            row_entries[rows] += gained.sum(axis=1)
-            column_entries[columns] += gained.sum(axis=0)
+            self._exchange(row, column, entries, drop=True)
         free = ~held[self.basis]
-        body = body[:, free]
+        body = body.compress(free, axis=1)
         moving = ~held[self.dependent] & (abs(body).max(axis=1, initial=0) > 0.01 * floor)
         self.body, self.dependent, self.basis = (
             body[moving],
@@ -97,10 +80,11 @@ class Tableau:
             heavy = np.flatnonzero(peaks > margin)
             if not len(heavy):
                 return sweep > 0
-            for row in heavy[np.argsort(-peaks[heavy], kind="stable")]:
+            entries = self._entries()
+            for row in heavy[np.argsort(-peaks[heavy], kind="stable")[: 8 * len(self.basis)]]:
                 scaled = abs(self.body[row]) / weights[self.basis]
                 column = int(np.argmax(scaled))
                 # A row that earlier exchanges have nearly cancelled may be noise, so it waits.
                 if scaled[column] * weights[self.dependent[row]] > max(margin, 1e-3 * peaks[row]):
-                    self.exchange(row, column)
+                    self._exchange(row, column, entries, drop=False)
         return True

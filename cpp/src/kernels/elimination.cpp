@@ -1,0 +1,37 @@
+#include "kernels/elimination.hpp"
+
+namespace chordwalk::kernels::CHORDWALK_TARGET {
+namespace {
+
+// A difference this small beside its terms is rounding error. To make it an exact zero keeps the
+// tableau sparse, and keeps a narrow quantity clear of the noise of wide ones.
+constexpr double kCancelled = 1e-11;
+
+[[gnu::always_inline]] inline std::int64_t add(double& entry, double change, std::int64_t& count) {
+  const double before = entry;
+  const double sum = before + change;
+  entry = __builtin_fabs(sum) < kCancelled * __builtin_fabs(change) ? 0 : sum;
+  const std::int64_t gained = (entry != 0 ? 1 : 0) - (before != 0 ? 1 : 0);
+  count += gained;
+  return gained;
+}
+
+}  // namespace
+
+std::int64_t add_multiple(double* __restrict target, double factor, const double* __restrict source,
+                          std::size_t width, const std::size_t* columns, std::size_t count,
+                          std::int64_t* __restrict column_entries) {
+  std::int64_t gained = 0;
+  if (8 * count > width) {  // The compiler vectorises this loop, so zeros are cheaper than a list.
+    for (std::size_t j = 0; j < width; ++j) {
+      gained += add(target[j], factor * source[j], column_entries[j]);
+    }
+  } else {
+    for (std::size_t k = 0; k < count; ++k) {
+      gained += add(target[columns[k]], factor * source[columns[k]], column_entries[columns[k]]);
+    }
+  }
+  return gained;
+}
+
+}  // namespace chordwalk::kernels::CHORDWALK_TARGET
