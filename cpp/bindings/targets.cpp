@@ -1,7 +1,175 @@
+#include <pybind11/stl.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "bindings.hpp"
+#include "chordwalk/walks/hit_and_run.hpp"
+#include "chordwalk/walks/mirror.hpp"
 
 namespace chordwalk::bindings {
+namespace {
 
-void bind_targets(py::module_& /*module*/) {}
+/// A Python function from an array of points to an array of as many floats.
+PointFunction from_python(const py::function& function) {
+  // The core copies and drops functions without the GIL.
+  const std::shared_ptr<py::function> held(new py::function(function), [](py::function* last) {
+    const py::gil_scoped_acquire gil;
+    delete last;
+  });
+  return PointFunction([held](std::span<const double> points, std::span<double> values) {
+    const py::gil_scoped_acquire gil;
+    const py::array_t<double> copy({values.size(), points.size() / values.size()}, points.data());
+    const Array<double> result = (*held)(copy);
+    require(view(result).size() == values.size(), "a callback must return one value a point");
+    std::ranges::copy(view(result), values.begin());
+  });
+}
+
+/// A C function of (count, point), perhaps with user data, which is given `columns` of a point.
+template <class Result, class Count>
+PointFunction from_pointer(const py::capsule& capsule, bool with_data,
+                           const std::vector<std::size_t>& columns) {
+  void* const address = capsule.get_pointer();
+  void* const data = PyCapsule_GetContext(capsule.ptr());
+  return [=](std::span<const double> point) {
+    // A copy, since the signature lets the function write to it.
+    thread_local std::vector<double> own;
+    own.resize(columns.size());
+    for (std::size_t j = 0; j < columns.size(); ++j) {
+      require(columns[j] < point.size(), "a point has no column ", columns[j]);
+      own[j] = point[columns[j]];
+    }
+    const auto count = static_cast<Count>(own.size());
+    return with_data ? reinterpret_cast<Result (*)(Count, double*, void*)>(address)(
+                           count, own.data(), data)
+                     : reinterpret_cast<Result (*)(Count, double*)>(address)(count, own.data());
+  };
+}
+
+template <class Count>
+PointFunction from_capsule(const py::capsule& capsule, const std::string& result, bool with_data,
+                           const std::vector<std::size_t>& columns) {
+  if (result == "double") return from_pointer<double, Count>(capsule, with_data, columns);
+  if (result == "bool") return from_pointer<bool, Count>(capsule, with_data, columns);
+  if (result == "int") return from_pointer<int, Count>(capsule, with_data, columns);
+  require(result == "int64", "a compiled function cannot return ", result);
+  return from_pointer<std::int64_t, Count>(capsule, with_data, columns);
+}
+
+py::array_t<double> evaluate(const PointFunction& function, const Array<double>& points,
+                             const std::string& role) {
+  require(points.ndim() == 2, "points must have a row each");
+  std::vector<double> values(extent(points, 0));
+  {
+    const py::gil_scoped_release released;
+    function.evaluate(view(points), values, role.c_str());
+  }
+  return to_array<double>(values);
+}
+
+/// Keeps the GIL while Python is being called. To take it anew for each call would mean waiting
+/// some milliseconds each time, whenever another thread is busy.
+class WithGil final : public Walk {
+ public:
+  explicit WithGil(std::shared_ptr<Walk> walk) : walk_(std::move(walk)) {}
+
+  [[nodiscard]] std::size_t state_size() const override { return walk_->state_size(); }
+  [[nodiscard]] std::size_t variables() const override { return walk_->variables(); }
+  [[nodiscard]] Grouping grouping() const override { return Grouping::all; }
+  [[nodiscard]] std::unique_ptr<Stepper> stepper() const override {
+    struct Holding final : Stepper {
+      void advance(std::span<Chain> chains, const Draws& out, const Poll& poll) override {
+        const py::gil_scoped_acquire gil;
+        inner->advance(chains, out, poll);
+      }
+      std::unique_ptr<Stepper> inner;
+    };
+    auto holding = std::make_unique<Holding>();
+    holding->inner = walk_->stepper();
+    return holding;
+  }
+
+ private:
+  std::shared_ptr<Walk> walk_;
+};
+
+std::shared_ptr<Walk> hit_and_run(const Region& region, const Density& density,
+                                  const Array<double>& axes, std::size_t thin, Path path, Scan scan,
+                                  const Array<double>& landmarks) {
+  const py::gil_scoped_release released;
+  auto walk = std::make_shared<HitAndRun>(
+      region, density, HitAndRunTuning{thin, path, scan, view(axes), view(landmarks)});
+  if (walk->grouping() == Grouping::all) return std::make_shared<WithGil>(walk);
+  return walk;
+}
+
+std::shared_ptr<Walk> mirror(const std::shared_ptr<Polytope>& polytope, const Quadratic& density,
+                             const Array<double>& axes, std::size_t thin, double jitter) {
+  const py::gil_scoped_release released;
+  return std::make_shared<Mirror>(polytope, density, MirrorTuning{thin, jitter, view(axes)});
+}
+
+void translate(std::exception_ptr thrown) {
+  const auto raise = [](const char* module, const char* name, const auto&... arguments) {
+    const py::object type = py::module_::import(module).attr(name);
+    py::set_error(type, type(arguments...));
+  };
+  try {
+    if (thrown) std::rethrow_exception(std::move(thrown));
+  } catch (const BadValue& error) {
+    raise("chordwalk.errors", "CallbackError", error.what(), to_array<double>(error.point));
+  } catch (const Improper& error) {
+    raise("chordwalk.spaces.densities", "ImproperDensity", error.what(), error.variable);
+  }
+}
+
+}  // namespace
+
+void bind_targets(py::module_& module) {
+  py::register_local_exception_translator(&translate);
+  py::class_<PointFunction>(module, "PointFunction")
+      .def(py::init(&from_python), py::arg("function"))
+      .def_static(
+          "compiled",
+          [](const py::capsule& capsule, const std::string& result, bool wide_count, bool with_data,
+             const std::vector<std::size_t>& columns) {
+            return wide_count ? from_capsule<std::int64_t>(capsule, result, with_data, columns)
+                              : from_capsule<int>(capsule, result, with_data, columns);
+          },
+          py::arg("capsule"), py::arg("result"), py::arg("wide_count"), py::arg("with_data"),
+          py::arg("columns"))
+      .def("evaluate", &evaluate, py::arg("points"), py::arg("role"));
+  py::class_<Quadratic>(module, "Quadratic")
+      .def(py::init([](const Array<double>& gradient, const Array<double>& precision) {
+             return Quadratic(std::vector<double>(view(gradient).size()), view(gradient),
+                              view(precision));
+           }),
+           py::arg("gradient"), py::arg("precision"));
+  py::class_<Ellipsoid>(module, "Ellipsoid")
+      .def(py::init<Quadratic, double>(), py::arg("form"), py::arg("level"));
+  py::class_<Region>(module, "Region")
+      .def(
+          py::init<std::shared_ptr<Polytope>, std::vector<Ellipsoid>, std::vector<PointFunction>>(),
+          py::arg("hull"), py::arg("ellipsoids"), py::arg("tests"));
+  py::class_<Density>(module, "Density")
+      .def(py::init<>())
+      .def(py::init<Quadratic>())
+      .def(py::init<PointFunction>());
+  py::enum_<Path>(module, "Path")
+      .value("line", Path::line)
+      .value("axis", Path::axis)
+      .value("flight", Path::flight);
+  module.def("hit_and_run", &hit_and_run, py::arg("region"), py::arg("density"), py::arg("axes"),
+             py::arg("thin"), py::arg("path"), py::arg("scan"), py::arg("landmarks"));
+  module.def("mirror", &mirror, py::arg("polytope"), py::arg("density"), py::arg("axes"),
+             py::arg("thin"), py::arg("jitter"));
+}
 
 }  // namespace chordwalk::bindings

@@ -1,76 +1,99 @@
 #include "chordwalk/walks/hit_and_run.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <limits>
+#include <vector>
 
-#include "chordwalk/error.hpp"
-#include "walks/pacer.hpp"
-#include "walks/polytope_stepper.hpp"
+#include "walks/runner.hpp"
 
 namespace chordwalk {
 namespace {
 
-// Activities are updated step by step, and computed afresh after this many steps.
-constexpr std::size_t kStepsToSettle = 256;
-
-class HitAndRunStepper final : public PolytopeStepper {
+/// Gathers a question from every chain, and puts them to the user's functions together.
+class HitAndRunStepper final : public Stepper {
  public:
-  explicit HitAndRunStepper(const HitAndRun& walk)
-      : PolytopeStepper(walk),
-        walk_(walk),
-        normal_(shift),
-        direction_(shift),
-        running_(kLanes, walk.polytope().rows()),
-        rate_(running_) {}
+  explicit HitAndRunStepper(const HitAndRun::Course& course)
+      : course_(course), variables_(course.hull.variables()) {}
+
+  void advance(std::span<Chain> chains, const Draws& out, const Poll& poll) override {
+    make_room(chains.size());
+    for (std::size_t c = 0; c < chains.size(); ++c) {
+      runners_[c].begin(chains[c],
+                        out.values.subspan(c * out.chain_stride, out.count * variables_));
+    }
+    for (;;) {
+      asking_.clear();
+      for (Runner& runner : std::span(runners_).first(chains.size())) {
+        if (runner.run(point(asking_.size()), pacer_, poll)) asking_.push_back(&runner);
+      }
+      if (asking_.empty()) return;
+      for (const PointFunction& test : course_.region.tests()) drop_outsiders(test);
+      std::fill_n(values_.begin(), asking_.size(), 0);
+      if (course_.density.log_density) evaluate(*course_.density.log_density, "log-density");
+      for (std::size_t i = 0; i < asking_.size(); ++i) asking_[i]->answer(values_[i]);
+      poll();  // The user's functions may take any time.
+    }
+  }
 
  private:
-  void move(std::span<Chain> chains, const Poll& poll) override {
-    const std::size_t rows = walk_.polytope().rows();
-    for (std::size_t done = 0; done < walk_.thin(); done += kStepsToSettle) {
-      for (std::size_t c = 0; c < chains.size(); ++c) {
-        std::fill_n(shift[c], walk_.state_size(), 0);
-        std::copy_n(activity(c), rows, running_[c]);
-      }
-      for (std::size_t i = done; i < std::min(walk_.thin(), done + kStepsToSettle); ++i) {
-        step(chains);
-        pacer_.spend(rows * walk_.state_size(), poll);
-      }
-      settle(chains);
-    }
+  /// Allocates only when it meets more chains than before.
+  void make_room(std::size_t chains) {
+    if (chains <= runners_.size()) return;
+    runners_.reserve(chains);
+    while (runners_.size() < chains) runners_.emplace_back(course_);
+    asking_.reserve(chains);
+    points_.resize(chains * variables_);
+    values_.resize(chains);
   }
 
-  void step(std::span<Chain> chains) {
-    const Polytope& polytope = walk_.polytope();
-    const std::size_t dimension = polytope.dimension();
-    const std::size_t rows = polytope.rows();
-    // The line through a vector of normals is uniform; its length does not matter.
-    for (std::size_t c = 0; c < chains.size(); ++c) {
-      std::generate_n(normal_[c], dimension, [&] { return chains[c].rng.normal(); });
-    }
-    walk_.axes().multiply(normal_, direction_, chains.size());
-    polytope.matrix().multiply(direction_, rate_, chains.size());
-    for (std::size_t c = 0; c < chains.size(); ++c) {
-      const Chord chord = polytope.chord(running_[c], rate_[c]);
-      const double length = chord.upper - chord.lower;
-      require(std::isfinite(length), "the region is unbounded");
-      const double t = chord.lower + length * chains[c].rng.uniform();
-      for (std::size_t j = 0; j < dimension; ++j) shift[c][j] += t * normal_[c][j];
-      for (std::size_t row = 0; row < rows; ++row) running_[c][row] += t * rate_[c][row];
-    }
+  std::span<double> point(std::size_t index) {
+    return std::span(points_).subspan(index * variables_, variables_);
   }
 
-  const HitAndRun& walk_;
-  detail::Rows<double> normal_;
-  detail::Rows<double> direction_;
-  detail::Rows<double> running_;
-  detail::Rows<double> rate_;
+  void evaluate(const PointFunction& function, const char* role) {
+    function.evaluate(std::span(points_).first(asking_.size() * variables_),
+                      std::span(values_).first(asking_.size()), role);
+  }
+
+  /// Later tests and the density see only the points that pass.
+  void drop_outsiders(const PointFunction& test) {
+    evaluate(test, "membership test");
+    std::size_t kept = 0;
+    for (std::size_t i = 0; i < asking_.size(); ++i) {
+      if (values_[i] == 0) {
+        asking_[i]->answer(-std::numeric_limits<double>::infinity());
+      } else {
+        if (kept < i) std::ranges::copy(point(i), point(kept).begin());
+        asking_[kept++] = asking_[i];
+      }
+    }
+    asking_.resize(kept);
+  }
+
+  const HitAndRun::Course& course_;
+  std::size_t variables_;
+  std::vector<Runner> runners_;
+  std::vector<Runner*> asking_;
+  std::vector<double> points_;
+  std::vector<double> values_;
   Pacer pacer_;
 };
 
 }  // namespace
 
+HitAndRun::HitAndRun(const Region& region, Density density, const HitAndRunTuning& tuning)
+    : PolytopeWalk(region.hull(), tuning.axes, tuning.thin),
+      course_(std::make_shared<Course>(region, std::move(density), tuning, axes())) {}
+
+Grouping HitAndRun::grouping() const {
+  const auto& log_density = course_->density.log_density;
+  const bool together = (log_density && log_density->vectorized()) ||
+                        std::ranges::any_of(course_->region.tests(), &PointFunction::vectorized);
+  return together ? Grouping::all : Grouping::any;
+}
+
 std::unique_ptr<Stepper> HitAndRun::stepper() const {
-  return std::make_unique<HitAndRunStepper>(*this);
+  return std::make_unique<HitAndRunStepper>(*course_);
 }
 
 }  // namespace chordwalk

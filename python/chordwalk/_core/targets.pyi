@@ -1,0 +1,48 @@
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .polytopes import Polytope
+from .walks import Scan, Walk
+
+class PointFunction:
+    def __init__(self, function: Callable[[NDArray[np.float64]], NDArray[np.float64]]) -> None: ...
+    @staticmethod
+    def compiled(
+        capsule: Any, result: str, wide_count: bool, with_data: bool, columns: Sequence[int]
+    ) -> PointFunction: ...
+    def evaluate(self, points: ArrayLike, role: str) -> NDArray[np.float64]: ...
+
+class Quadratic:
+    def __init__(self, gradient: ArrayLike, precision: ArrayLike) -> None: ...
+
+class Ellipsoid:
+    def __init__(self, form: Quadratic, level: float) -> None: ...
+
+class Region:
+    def __init__(
+        self, hull: Polytope, ellipsoids: Sequence[Ellipsoid], tests: Sequence[PointFunction]
+    ) -> None: ...
+
+class Density:
+    def __init__(self, law: Quadratic | PointFunction = ..., /) -> None: ...
+
+class Path:
+    line: ClassVar[Path]
+    axis: ClassVar[Path]
+    flight: ClassVar[Path]
+
+def hit_and_run(
+    region: Region,
+    density: Density,
+    axes: ArrayLike,
+    thin: int,
+    path: Path,
+    scan: Scan,
+    landmarks: ArrayLike,
+) -> Walk: ...
+def mirror(
+    polytope: Polytope, density: Quadratic, axes: ArrayLike, thin: int, jitter: float
+) -> Walk: ...

@@ -5,18 +5,52 @@
 #include <span>
 #include <utility>
 
+#include "chordwalk/densities/density.hpp"
+#include "chordwalk/regions/region.hpp"
 #include "chordwalk/walks/polytope_walk.hpp"
 
 namespace chordwalk {
 
-/// Draws a direction uniformly on the sphere of the walk's axes, then a point on the chord.
+/// The paths along which a HitAndRun moves.
+enum class Path {
+  line,    ///< In a direction drawn uniformly on the sphere of the axes.
+  axis,    ///< Along one axis at a time: the Gibbs sampler.
+  flight,  ///< A billiard flight, which the caller's functions accept or reject at its end.
+};
+
+struct HitAndRunTuning {
+  /// Moves for each stored draw; for axes under systematic scan, sweeps.
+  std::size_t thin = 1;
+  Path path = Path::line;
+  Scan scan = Scan::systematic;
+  /// A square matrix, row after row, whose columns are the walk's axes. Empty is the identity.
+  std::span<const double> axes = {};
+  /// Positions spread over the target, row after row, for sweeps along axes that are about one
+  /// standard deviation long. Most moves then search only nearby, which saves calls of the caller's
+  /// functions; and each sweep ends with a random line and with a leap by the difference of two
+  /// landmarks, which carry chains between pieces and modes.
+  std::span<const double> landmarks = {};
+};
+
+/// Draws a line through the current point, then a point on it (Smith 1984), for any density on
+/// any region. Uniform and quadratic densities are drawn exactly on the chord. A log-density is
+/// slice sampled (Neal 2003), so there is no step size to set.
 class HitAndRun final : public PolytopeWalk {
  public:
+  explicit HitAndRun(const Region& region, Density density = {},
+                     const HitAndRunTuning& tuning = {});
+  /// Uniform on a polytope.
   explicit HitAndRun(std::shared_ptr<const Polytope> polytope, std::size_t thin = 1,
                      std::span<const double> axes = {})
-      : PolytopeWalk(std::move(polytope), axes, thin) {}
+      : HitAndRun(Region(std::move(polytope)), {}, {.thin = thin, .axes = axes}) {}
 
+  [[nodiscard]] Grouping grouping() const override;
   [[nodiscard]] std::unique_ptr<Stepper> stepper() const override;
+
+  struct Course;
+
+ private:
+  std::shared_ptr<const Course> course_;
 };
 
 }  // namespace chordwalk

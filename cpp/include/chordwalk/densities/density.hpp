@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "chordwalk/densities/quadratic.hpp"
+#include "chordwalk/error.hpp"
+#include "chordwalk/point_function.hpp"
+
+namespace chordwalk {
+
+/// A density up to a constant: uniform, gaussian(), exponential(), or the caller's own.
+struct Density {
+  Density() = default;
+  Density(Quadratic form) : quadratic(std::move(form)) {}
+  /// The logarithm of the density at the variables, and minus infinity outside its support.
+  Density(PointFunction logarithm) : log_density(std::move(logarithm)) {}
+  template <OfPoint F>
+  Density(F logarithm) : log_density(std::move(logarithm)) {}
+
+  std::optional<Quadratic> quadratic;
+  std::optional<PointFunction> log_density;
+};
+
+/// A walk met a line on which the region has no end and the density does not fall off.
+class Improper : public Error {
+ public:
+  explicit Improper(std::size_t along)
+      : Error("the region is unbounded in variable " + std::to_string(along) +
+              ", and the density does not fall off along it"),
+        variable(along) {}
+
+  std::size_t variable;  ///< The one that changes fastest along the line.
+};
+
+}  // namespace chordwalk

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/coordinate.hpp"
+#include "kernels/dispatch.hpp"
+
+namespace chordwalk::kernels {
+
+/// A row that an axis changes, and the limits that it meets going forwards and backwards.
+struct MirrorRow {
+  double rate;
+  double inverse_rate;
+  double ahead;
+  double behind;
+  std::size_t row;
+};
+
+/// A step along one axis lowers the slope of the log-density along `axis` at this rate.
+struct MirrorBend {
+  double rate;
+  std::size_t axis;
+};
+
+/// An axis's rows and bends follow those of the axis before it.
+struct MirrorAxis {
+  std::size_t rows;
+  std::size_t bends;
+  double curvature;
+  double inverse_curvature;
+};
+
+struct MirrorAxes {
+  std::size_t count;
+  const MirrorAxis* axes;
+  const MirrorRow* rows;
+  const MirrorBend* bends;
+};
+
+// One step along each axis. `lanes.slack` holds the rows' activities, and `slopes` eight values
+// for each axis. See MirrorTuning for `jitter`.
+CHORDWALK_KERNEL(sweep_slices,
+                 void(const MirrorAxes&, const Lanes& lanes, double* slopes, double jitter))
+
+}  // namespace chordwalk::kernels

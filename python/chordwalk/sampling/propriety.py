@@ -1,0 +1,62 @@
+"""Whether a log-density has finite mass, judged from how it behaves along rays."""
+
+import numpy as np
+
+from chordwalk.arrays import Floats
+from chordwalk.errors import InvalidInput, UnboundedRegion
+from chordwalk.sampling.landscape import Landscape, improper
+
+# A ray ends after this many quadruplings, at 1e60 standard deviations.
+_QUADRUPLINGS = 100
+
+
+def require_falling_tails(landscape: Landscape, axes: Floats, positions: Floats) -> None:
+    """Raise an error if the mass for each doubling of the distance does not fall along some ray.
+
+    A ray is given up as soon as that mass has fallen, so a light tail is never probed far out.
+    """
+    size = len(axes)
+    base = positions[0]
+    own = np.diag(np.linalg.norm(axes, axis=1))
+    lines = np.vstack([own, axes.T])
+    scattered = np.random.default_rng(0).standard_normal((16, size))
+    scattered = np.vstack([scattered @ axes.T, abs(scattered) @ own, -abs(scattered) @ own])
+    rays = np.vstack([lines, -lines, scattered / np.sqrt(size)])
+    # A ray in no special direction stands for a whole cone, whose volume grows faster.
+    powers = np.append(np.ones(2 * len(lines)), np.full(len(scattered), size))
+    peak = halfway = np.full(len(rays), -np.inf)
+    for step in range(_QUADRUPLINGS + 1):
+        mass = landscape.target.heights(base + 4.0**step * rays) + powers * step * np.log(4)
+        peak = np.maximum(peak, mass)
+        halfway = mass if step == _QUADRUPLINGS // 2 else halfway
+        going = mass > (peak - 8 if step < _QUADRUPLINGS else halfway - 0.5)
+        rays, powers, peak, halfway = rays[going], powers[going], peak[going], halfway[going]
+        if not len(rays):
+            return
+    raise endless(landscape, rays[0])
+
+
+def endless(landscape: Landscape, direction: Floats) -> UnboundedRegion:
+    rates = abs(landscape.reduced.embedding @ direction)
+    names = [landscape.region.names[j] for j in np.flatnonzero(rates >= 1e-3 * rates.max())]
+    return improper([name for name in names if name in landscape.loose] or landscape.loose)
+
+
+def require_integrable_edges(landscape: Landscape, base: Floats) -> None:
+    """Raise an error if the density grows like 1 / distance, or faster, towards a facet."""
+    reduced, size = landscape.reduced, len(base)
+    around = reduced.moved(reduced.matrix @ base)
+    rays = np.vstack([np.eye(size), -np.eye(size)])
+    reach = around.reach(rays @ reduced.matrix.T)
+    rays = rays[np.isfinite(reach)] * reach[np.isfinite(reach), None]
+    near, nearer, nearest = (
+        landscape.target.heights(base + (1 - gap) * rays) + np.log(gap)
+        for gap in (1e-9, 1e-11, 1e-13)
+    )
+    growing = np.isfinite(near) & (nearer > near - 0.02) & (nearest > nearer - 0.02)
+    for ray in rays[growing][:1]:
+        point = np.round(around.offsets + reduced.embedding @ ray, 12)
+        raise InvalidInput(
+            f"The density is improper: it grows like 1 / distance or faster towards the edge of "
+            f"the region at {point}, so its mass is infinite. Move that bound inwards."
+        )

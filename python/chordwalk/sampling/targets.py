@@ -1,0 +1,228 @@
+"""Sampling any density on any region: the walks to choose from, and the warm-up."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from chordwalk._core import walks
+from chordwalk.arrays import Floats
+from chordwalk.errors import EmptyRegion, InvalidInput
+from chordwalk.resources import one_blas_thread
+from chordwalk.sampling.adaptation import Shape, adapt, sweeps
+from chordwalk.sampling.landscape import Landscape, Target, WalkSpec, survey
+from chordwalk.sampling.polytopes import distinct_columns, start_points
+from chordwalk.sampling.sampler import Chains, Sampler, Settings, Variables
+from chordwalk.sampling.scatter import find_points, pulled_inside
+from chordwalk.sampling.streams import derived_seed
+from chordwalk.sampling.tuning import Candidate, Pilot, Tuned, run
+from chordwalk.spaces.densities import Exponential, Gaussian, LogDensity
+from chordwalk.spaces.polytope import Polytope
+from chordwalk.spaces.regions import CurvedRegion, as_curved
+
+# The cost of asking the user's functions about a point. It is the same for compiled ones, so that
+# a function gives the same draws in every form.
+_CALL_COST = 1500
+_MOST_BURN_INS = 200
+
+
+class TargetSampler(Sampler):
+    def __init__(self, target: Target, spec: WalkSpec, thin: int) -> None:
+        self._target, self._spec = target, spec
+        self.variables = Variables(target.names, target.polytope["factors"] == 0)
+        self.tuning = {key: spec[key] for key in ("method", "scan", "jitter") if key in spec}
+        self.tuning |= {"thin": thin, "dimension": target.dimension}
+
+    @functools.cached_property
+    def walk(self) -> walks.Walk:
+        return self._target.walk(self._spec, self.tuning["thin"])
+
+    def advance(self, chains: Chains, out: Floats, threads: int) -> None:
+        with self._target.naming():
+            self.walk.advance(chains.positions, chains.streams, out, threads)
+
+    def export(self) -> dict[str, Any]:
+        target = self._target
+        return {
+            "names": list(target.names),
+            "polytope": dict(target.polytope),
+            "ellipsoids": list(target.ellipsoids),
+            "quadratic": target.quadratic,
+            "tests": len(target.tests),
+            "log_density": target.log_density is not None,
+            "walk": self._spec,
+            "thin": self.tuning["thin"],
+        }
+
+    @classmethod
+    def restore(cls, saved: Mapping[str, Any], space: Any = None, density: Any = None) -> Self:
+        target = Target(
+            tuple(saved["names"]), saved["polytope"], saved["ellipsoids"], saved["quadratic"]
+        )
+        missing = []
+        if saved["tests"]:
+            target = replace(target, tests=getattr(space, "tests", ()))
+            missing += ["space=..."] * (len(target.tests) != saved["tests"])
+        if saved["log_density"]:
+            target = replace(target, log_density=getattr(density, "callback", None))
+            missing += ["density=cw.LogDensity(...)"] * (target.log_density is None)
+        if missing:
+            raise InvalidInput(
+                f"A file cannot hold functions. Pass them again: run.extend({', '.join(missing)})."
+            )
+        return cls(target, saved["walk"], saved["thin"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._target, self._spec, self.tuning["thin"])
+
+
+def plan(space: Any, density: Any, settings: Settings) -> tuple[Sampler, Chains]:
+    if not isinstance(space, Polytope | CurvedRegion):
+        raise InvalidInput(f"A {type(space).__name__} is not a space that can be sampled.")
+    if not isinstance(density, Gaussian | Exponential | LogDensity | None):
+        raise InvalidInput(
+            f"density must be a Gaussian, an Exponential or a LogDensity, not {density!r}. Wrap a "
+            "function, or a SciPy distribution's logpdf, as cw.LogDensity(f)."
+        )
+    region = as_curved(space)
+    form = density.aligned(region.names) if isinstance(density, Gaussian | Exponential) else None
+    points = None if settings.start is None else start_points(region, settings)
+    settings.report("preparing")
+    with one_blas_thread():
+        landscape = survey(region, form, getattr(density, "callback", None))
+        with landscape.target.naming():
+            return _warm_up(landscape, points, settings)
+
+
+def _warm_up(
+    landscape: Landscape, points: Floats | None, settings: Settings
+) -> tuple[Sampler, Chains]:
+    target = landscape.target
+    origin = np.zeros((1, target.dimension))
+    if target.dimension == 0:
+        if target.asks and not np.isfinite(target.heights(origin)[0]):
+            raise EmptyRegion(
+                f"The region is empty: its constraints leave only {landscape.reduced.offsets}, "
+                "where contains is False or the log-density is -inf."
+            )
+        sampler = TargetSampler(target, {"method": "hit-and-run", "axes": np.empty(0)}, 1)
+        return sampler, Chains.start(np.zeros((settings.chains, 0)), settings.seed)
+
+    starts = None if points is None else pulled_inside(landscape, points)
+    if target.asks:
+        shape = adapt(landscape, find_points(landscape, starts, settings), settings)
+    elif target.ellipsoids:
+        shape = adapt(landscape, origin, settings)
+    else:
+        shape = Shape(landscape.axes, origin, origin)
+
+    # The pilot has chains of its own, so its choices do not depend on how many the user wants.
+    trial = Chains.start(_rows(shape.ends, walks.LANES), derived_seed(settings.seed, "tuning"))
+    pilot = Pilot(trial, distinct_columns(landscape.reduced), settings.threads, settings.report)
+    options = _Options(landscape, shape)
+    fastest = pilot.choose(options.automatic(shape.axes), max_cost=options.most_cost)
+    chosen = fastest.candidate.spec
+    thin = settings.thin or fastest.thin
+    if settings.method != "auto" or not settings.rounding:
+        candidates = options.requested(settings)
+        if settings.thin and len(candidates) == 1:
+            chosen = candidates[0].spec
+        else:
+            tuned = pilot.choose(candidates, max_cost=max(1e5, 30 * fastest.cost))
+            chosen, thin = tuned.candidate.spec, settings.thin or tuned.thin
+
+    chains = Chains.start(
+        _rows(shape.ends if starts is None else starts, settings.chains), settings.seed
+    )
+    _burn_in(fastest, chains, shape, trial.positions, settings)
+    return TargetSampler(target, chosen, thin), chains
+
+
+def _rows(positions: Floats, count: int) -> Floats:
+    return np.resize(positions, (count, positions.shape[1]))
+
+
+def _burn_in(
+    tuned: Tuned[WalkSpec], chains: Chains, shape: Shape, typical: Floats, settings: Settings
+) -> None:
+    """Move each chain until it has forgotten its start, however far out that was."""
+    walk, size = tuned.candidate.build(tuned.thin), len(shape.axes)
+    whitening = np.linalg.inv(shape.axes).T
+    references = np.vstack([typical, shape.ends]) @ whitening
+    waiting = np.arange(len(chains.positions))
+    # Pilot chains are in the target already, and only need to part company.
+    least = 1 if settings.start is None and len(shape.ends) > 1 else 3
+    for _ in range(_MOST_BURN_INS):
+        part = Chains(chains.positions[waiting], chains.streams[waiting])
+        for _ in range(least):
+            settings.report("warming up")
+            run(walk, part, 8, settings.threads)
+        chains.positions[waiting], chains.streams[waiting] = part.positions, part.streams
+        here = part.positions @ whitening
+        nearest = np.min([((here - each) ** 2).sum(axis=1) for each in references], axis=0)
+        waiting = waiting[nearest > 4 * size + 100]
+        if settings.start is None or not len(waiting):
+            return
+
+
+class _Options:
+    """The walks on one target, each with a model of its cost for one chain."""
+
+    def __init__(self, landscape: Landscape, shape: Shape) -> None:
+        self.landscape, self.shape, self.target = landscape, shape, landscape.target
+        self.size = self.target.dimension
+        self.matrix = self.target.polytope["matrix"]
+        forms = len(self.target.ellipsoids) + bool(self.target.quadratic)
+        length = len(self.matrix) + (1 + forms) * self.size
+        self.step_cost = 40 + 0.5 * length + 2.5 * _CALL_COST * self.target.asks
+        self.product_cost = 20 + 0.1 * length * self.size
+        # Chains that no thinning would bring together must not make every draw slow.
+        self.most_cost = self.step_cost * (30 * self.size + 500) if self.target.asks else 1e8
+
+    def automatic(self, axes: Floats) -> list[Candidate[WalkSpec]]:
+        spec = sweeps(self.landscape, axes, self.shape.landmarks)
+        candidates = [self._candidate(spec, self.size * self.step_cost, 1)]
+        if self.target.quadratic and not (self.target.asks or self.target.ellipsoids):
+            candidates += [self._mirror(axes, 1.0), self._mirror(axes, 0.3)]
+            if axes is self.shape.axes:
+                candidates.append(self._mirror(np.eye(self.size), 0.3))
+        return candidates
+
+    def requested(self, settings: Settings) -> list[Candidate[WalkSpec]]:
+        method, axes = settings.method, self.shape.axes
+        if not settings.rounding:
+            # The variables that the equalities leave free, or the user's measure of angles.
+            own = self.landscape.region.hull.reduced
+            steps = own.matrix[self.landscape.reduced.tableau.basis]
+            round_about = method in ("hit-and-run", "billiard")
+            if round_about:
+                steps = steps @ np.linalg.inv(np.linalg.qr(own.embedding, mode="r"))
+            # Lengths change no line, and only tell a slice or a flight how far to look.
+            squares = (np.linalg.solve(axes, steps) ** 2).sum(axis=0)
+            axes = steps / np.sqrt(squares.mean() if round_about else squares)
+        if method == "auto":
+            return self.automatic(axes)
+        spec: WalkSpec = {"method": method, "axes": axes}
+        if method == "hit-and-run":
+            return [self._candidate(spec, self.step_cost + self.product_cost, self.size)]
+        if method == "billiard":
+            bounces = 1 + np.sqrt(self.size)
+            return [self._candidate(spec, self.step_cost + bounces * self.product_cost, 2)]
+        spec |= {"method": "coordinate", "scan": settings.scan}
+        if settings.scan == "random":
+            return [self._candidate(spec, self.step_cost, self.size)]
+        return [self._candidate(spec, self.size * self.step_cost, 1)]
+
+    def _mirror(self, axes: Floats, jitter: float) -> Candidate[WalkSpec]:
+        assert self.target.quadratic
+        entries = 2 * np.count_nonzero(self.matrix @ axes)
+        entries += np.count_nonzero(axes.T @ self.target.quadratic["precision"] @ axes)
+        spec = {"method": "mirror", "axes": axes, "jitter": jitter}
+        return self._candidate(spec, 6 * self.size + 0.1 * entries, 2 if jitter == 1 else 4)
+
+    def _candidate(self, spec: WalkSpec, move: float, best: float) -> Candidate[WalkSpec]:
+        # A stored draw also has to be written to fresh memory, and ranked for the verdict.
+        draw = self.product_cost + 12 * len(self.target.names) + _CALL_COST * self.target.asks
+        return Candidate(spec, functools.partial(self.target.walk, spec), move, draw, best)

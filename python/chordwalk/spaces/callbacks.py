@@ -1,0 +1,149 @@
+"""The user's function of a point: plain Python, vectorised, or compiled."""
+
+import ctypes
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from chordwalk._core import targets
+from chordwalk.arrays import Floats
+from chordwalk.errors import CallbackError, InvalidInput
+
+Role = Literal["log-density", "membership test"]
+
+# SciPy spells C types as ctypes or cffi name them. The core takes integers by their width.
+_WIDE = "longlong|long long|ulonglong|ssize_t|size_t|int64_t|intptr_t"
+_NARROW = "int|int32_t"
+if ctypes.sizeof(ctypes.c_long) == 8:
+    _WIDE += "|long|ulong"
+else:
+    _NARROW += "|long"
+_SIGNATURE = re.compile(
+    rf"(?:(?P<double>double)|(?P<bool>_?[bB]ool)|(?P<int>{_NARROW})|(?P<int64>{_WIDE})) "
+    rf"\((?:{_NARROW}|(?P<wide>{_WIDE})), double \*(?P<data>, void \*)?\)"
+)
+
+
+@dataclass(frozen=True)
+class Callback:
+    """A function of the variables `columns` of a point. Only the function itself is pickled."""
+
+    function: Any
+    role: Role
+    vectorized: bool = False
+
+    def __post_init__(self) -> None:
+        if _low_level(self.function) is None:
+            if not callable(self.function):
+                raise InvalidInput(f"The {self.role} must be a function, not {self.function!r}.")
+        elif self.vectorized:
+            raise InvalidInput("A compiled function takes one point. Leave vectorized out.")
+        else:
+            self.core([])
+
+    def core(self, columns: Sequence[int]) -> targets.PointFunction:
+        """The function as the core calls it, on these columns of a point.
+
+        It does not keep a compiled function alive; this object does.
+        """
+        compiled = _low_level(self.function)
+        if compiled is None:
+            picked = np.array(columns, dtype=np.intp)
+            if np.array_equal(picked, np.arange(len(picked))):
+                return targets.PointFunction(lambda points: self._call(points[:, : len(picked)]))
+            return targets.PointFunction(lambda points: self._call(points.take(picked, axis=1)))
+        found = _SIGNATURE.fullmatch(compiled.signature)
+        results = ("double",) if self.role == "log-density" else ("bool", "int", "int64", "double")
+        result = next((name for name in results if found and found[name]), None)
+        if found is None or result is None:
+            raise InvalidInput(
+                f"A compiled {self.role} must be {results[0]} f(int n, double *x), with or without "
+                f"a last argument void *user_data; this one is {compiled.signature}."
+            )
+        capsule = tuple.__getitem__(compiled, 0)  # Where SciPy's own C code finds it.
+        wide, with_data = bool(found["wide"]), bool(found["data"])
+        return targets.PointFunction.compiled(capsule, result, wide, with_data, columns)
+
+    def _call(self, points: Floats) -> Floats:
+        function, point = self.function, points
+        try:
+            if self.vectorized:
+                # A copy, so that the points are still there to blame if it changes them and fails.
+                results = function(points.copy())
+            else:
+                results = [function(point := row) for row in points]
+        except Exception as error:
+            if self.vectorized:
+                point = self._culprit(points, type(error))
+            raise self._failure(f"raised {error!r}", point) from error
+        values = self._numbers(results, len(points))
+        if values is not None:
+            return values
+        wanted = "a number" if self.role == "log-density" else "True or False"
+        if self.vectorized:
+            raise self._failure(
+                f"must return {wanted} for each of its {len(points)} rows, but returned "
+                f"{_shown(results)}",
+                points,
+            )
+        checked = [self._numbers(result, 1) for result in results]
+        for point, result, value in zip(points, results, checked, strict=True):
+            if value is None:
+                raise self._failure(f"must return {wanted}, but returned {_shown(result)}", point)
+        return np.array(checked).ravel()
+
+    def _numbers(self, results: Any, count: int) -> Floats | None:
+        try:
+            values = np.asarray(results)
+        except (TypeError, ValueError):
+            return None
+        kind = values.dtype.kind
+        if values.size != count:
+            return None
+        if self.role == "log-density":
+            return values.ravel() if kind in "fiu" else None
+        # Any other number is likely a distance from the edge, which would count as inside.
+        if kind == "b" or (kind in "fiu" and ((values == 0) | (values == 1)).all()):
+            return values.ravel()
+        return None
+
+    def _culprit(self, points: Floats, raised: type[Exception]) -> Floats:
+        """The row on which a vectorised function fails alone, or else all of them."""
+        for point in points:
+            try:
+                self.function(point[None].copy())
+            except raised:
+                return point
+            except Exception:
+                break
+        return points
+
+    def _failure(self, problem: str, point: Floats) -> CallbackError:
+        where = np.array2string(point, separator=", ", threshold=12)
+        return CallbackError(f"The {self.role} {problem} at {where}.", point.copy())
+
+
+def _shown(result: Any) -> str:
+    if getattr(result, "ndim", 0):
+        return f"an array of {result.dtype} with shape {result.shape}"
+    return repr(result)[:80]
+
+
+def _low_level(function: Any) -> Any:
+    """A compiled function as a scipy.LowLevelCallable, or None for any other."""
+    from scipy import LowLevelCallable
+
+    if isinstance(function, LowLevelCallable):
+        return function
+    pointer = getattr(function, "ctypes", function)  # A numba cfunc has its pointer there.
+    if not isinstance(pointer, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+        return None
+    if pointer.argtypes is None:
+        raise InvalidInput(
+            "Declare the ctypes function first: f.argtypes = (c_int, POINTER(c_double)), and "
+            "f.restype = c_double for a log-density."
+        )
+    return LowLevelCallable(pointer)

@@ -1,0 +1,142 @@
+"""Quadratic forms, which describe Gaussians, exponentials and ellipsoids alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from chordwalk.arrays import Floats, as_floats
+from chordwalk.errors import InvalidInput, unknown
+from chordwalk.resources import one_blas_thread, require_memory
+
+Labels = tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Form:
+    """The function gradient . u - u' precision u / 2 of u = x - center."""
+
+    center: Floats
+    gradient: Floats
+    precision: Floats
+
+    def __call__(self, points: Floats) -> Floats:
+        away = points - self.center
+        return ((self.gradient - away @ self.precision / 2) * away).sum(axis=-1)
+
+    def slope(self, point: Floats) -> Floats:
+        return self.gradient - self.precision @ (point - self.center)
+
+    def restricted(self, origin: Floats, embedding: Floats) -> "Form":
+        """As a function of z in x = origin + embedding z, less its value at the origin."""
+        used = np.flatnonzero(np.diag(self.precision))
+        precision = embedding[used].T @ self.precision[np.ix_(used, used)] @ embedding[used]
+        # Where it is flat, rounding may have left a diagonal entry a little below zero.
+        curved = np.diag(precision) > 0
+        precision = (precision + precision.T) / 2 * np.outer(curved, curved)
+        return Form(np.zeros(embedding.shape[1]), self.slope(origin) @ embedding, precision)
+
+    def among(self, own: Sequence[str], names: Sequence[str]) -> "Form":
+        """From the variables `own` to `names`, of which the others have no part in it."""
+        at, count = columns_of(own, names), len(names)
+        require_memory(8 * count**2, f"A density on {count:,} variables", "Use a smaller model.")
+        wide = Form(np.zeros(count), np.zeros(count), np.zeros((count, count)))
+        wide.center[at], wide.gradient[at] = self.center, self.gradient
+        wide.precision[np.ix_(at, at)] = self.precision
+        return wide
+
+
+def columns_of(own: Sequence[str], names: Sequence[str]) -> list[int]:
+    column = {name: j for j, name in enumerate(names)}
+    for name in own:
+        if name not in column:
+            raise InvalidInput(unknown("variable", name, names))
+    return [column[name] for name in own]
+
+
+def labelled_vector(name: str, values: Any) -> tuple[Floats, Labels]:
+    """A private copy of some finite numbers, and their names if a mapping or Series has any."""
+    labels = None
+    if hasattr(values, "items"):
+        pairs = list(values.items())
+        if any(isinstance(key, str) for key, _ in pairs):
+            labels = tuple(str(key) for key, _ in pairs)
+            if len(set(labels)) < len(labels):
+                raise InvalidInput(f"{name} names a variable twice.")
+        values = [value for _, value in pairs]
+    vector = np.atleast_1d(as_floats(name, values)).copy()
+    if vector.ndim == 2 and 1 in vector.shape:
+        vector = vector.ravel()
+    if vector.ndim != 1 or not len(vector):
+        raise InvalidInput(f"{name} must have one number a variable; its shape is {vector.shape}.")
+    for at in np.flatnonzero(~np.isfinite(vector))[:1]:
+        raise InvalidInput(
+            f"{name} has {vector[at]} for {labels[at] if labels else f'entry {at}'}."
+        )
+    vector.flags.writeable = False
+    return vector, labels
+
+
+def symmetric_matrix(name: str, values: Any, size: int, labels: Labels) -> Floats:
+    """A private copy of a matrix, which may be given as its diagonal or as one number."""
+    if labels and hasattr(values, "keys") and any(isinstance(key, str) for key in values.keys()):  # noqa: SIM118
+        columns_of(labels, [str(key) for key in values.keys()])  # noqa: SIM118
+        if hasattr(values, "columns"):
+            values = values.set_axis(values.columns) if 0 in values.index else values
+            values = values.loc[list(labels), list(labels)]
+        else:
+            values = [values[label] for label in labels]
+    matrix = as_floats(name, values.toarray() if hasattr(values, "toarray") else values)
+    if matrix.shape in ((), (size,)):
+        require_memory(8 * size**2, f"{name} on {size:,} variables", "Use fewer variables.")
+        matrix = np.diag(np.broadcast_to(matrix, size))
+    if matrix.shape != (size, size):
+        raise InvalidInput(f"{name} must be {size} by {size}; its shape is {matrix.shape}.")
+    for i, j in np.argwhere(~np.isfinite(matrix))[:1]:
+        raise InvalidInput(f"{name}[{i}, {j}] is {matrix[i, j]}.")
+    scale = np.sqrt(abs(np.diag(matrix)))
+    for i, j in np.argwhere(abs(matrix - matrix.T) > 1e-7 * np.outer(scale, scale))[:1]:
+        raise InvalidInput(
+            f"{name} must be symmetric and positive definite, but [{i}, {j}] is {matrix[i, j]:g} "
+            f"and [{j}, {i}] is {matrix[j, i]:g}."
+        )
+    matrix = matrix / 2 + matrix.T / 2
+    matrix.flags.writeable = False
+    return matrix
+
+
+def spectrum(name: str, matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """The matrix as D V diag(values) V' D: returns D's diagonal, the values and V.
+
+    D takes out the units. Values within rounding of zero are zero, and a negative one is an error.
+    """
+    diagonal = np.diag(matrix)
+    scale = np.sqrt(np.where(diagonal == 0, 1, abs(diagonal)))
+    with one_blas_thread():
+        values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
+    noise = 4 * np.finfo(float).eps * np.sqrt(len(values)) * max(values[-1], 0)
+    if values[0] < -100 * noise:
+        cause = f"with a unit diagonal, its smallest eigenvalue is {values[0]:.3g}"
+        for at in np.flatnonzero(diagonal < 0)[:1]:
+            cause = f"[{at}, {at}] is {diagonal[at]:g}"
+        raise InvalidInput(f"{name} is not positive definite: {cause}.")
+    return scale, np.where(values > noise, values, 0), vectors
+
+
+def inverse(name: str, matrix: Floats) -> Floats:
+    """Of a matrix that must be positive definite."""
+    scale, values, vectors = spectrum(name, matrix)
+    if values[0] == 0:
+        raise InvalidInput(
+            f"{name} is not positive definite: it is singular, mostly in entry "
+            f"{np.argmax(abs(vectors[:, 0]))}. State an exact relation as an equality of a Polytope."
+        )
+    root = vectors / np.sqrt(values) / scale[:, None]
+    with one_blas_thread():
+        result = root @ root.T
+    # Zeros of the exact inverse make steps along the variables' own axes cheap.
+    size = np.sqrt(np.diag(result))
+    result[abs(result) < 1e-13 * values[0] * np.outer(size, size)] = 0
+    result.flags.writeable = False
+    return result

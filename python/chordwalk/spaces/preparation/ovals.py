@@ -1,0 +1,62 @@
+"""A point inside a polytope and some ellipsoids at once, by a barrier method."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from chordwalk.arrays import Floats
+from chordwalk.errors import EmptyRegion
+from chordwalk.spaces.forms import Form
+
+_LENGTHS = np.append(0.6 ** np.arange(40), 0)
+
+
+def common_point(
+    rows: Floats, slack: Floats, forms: Sequence[Form], squared_radii: Floats
+) -> Floats:
+    """A point u with rows u < slack and squared_radii - 2 form(u) < 1 for every form.
+
+    The slacks are positive, and u is in units of the target's spread. Newton's
+    method minimises the largest squared radius s, with a weight on it that grows until s < 1.
+    """
+
+    def radii(points: Floats) -> Floats:
+        return squared_radii - 2 * np.stack([form(points) for form in forms], axis=-1)
+
+    size = rows.shape[1]
+    point = np.zeros(size)
+    bound = 2 * radii(point).max() + 1
+    weight = len(forms) / bound
+    while weight < 1e14 * (1 + point @ point):
+        for _ in range(60):
+            # Each term's gradient over its slack, in (u, s). The term u . u / 2 bounds the search.
+            gaps = bound - radii(point)
+            slopes = [np.append(-2 * form.slope(point), -1) for form in forms]
+            linear = np.column_stack([rows, np.zeros(len(rows))]) / (slack - rows @ point)[:, None]
+            terms = np.vstack([linear, np.array(slopes) / gaps[:, None]])
+            hessian = terms.T @ terms
+            hessian[:size, :size] += np.eye(size) + sum(
+                2 * form.precision / gap for form, gap in zip(forms, gaps, strict=True)
+            )
+            gradient = terms.sum(axis=0) + np.append(point, weight)
+            scale = np.sqrt(np.diag(hessian))
+            step = -np.linalg.lstsq(hessian / scale / scale[:, None], gradient / scale)[0] / scale
+            if -gradient @ step < 0.01:
+                break
+            points, bounds = point + np.outer(_LENGTHS, step[:size]), bound + _LENGTHS * step[size]
+            room = np.hstack([slack - points @ rows.T, bounds[:, None] - radii(points)])
+            with np.errstate(divide="ignore"):
+                barrier = -np.log(np.maximum(room, 0)).sum(axis=1) + (points**2).sum(axis=1) / 2
+            best = np.argmin(barrier + weight * (bounds - bound))
+            point, bound = points[best], bounds[best]
+        if bound < 1:
+            return point
+        weight *= 8
+    raise empty(radii(point).max())
+
+
+def empty(squared_radius: float) -> EmptyRegion:
+    return EmptyRegion(
+        "The region is empty: the ellipsoid does not overlap the other parts. It would have to "
+        f"be over {np.sqrt(squared_radius):.4g} times as wide."
+    )
