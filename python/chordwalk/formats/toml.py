@@ -2,23 +2,26 @@
 
 import difflib
 import math
+import re
 import tomllib
 from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Annotated, Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from chordwalk.errors import InvalidFile, InvalidInput, listing, unknown
+from chordwalk.files import as_path
 from chordwalk.formats.distributions import parse_distribution
 from chordwalk.formats.text import extension, read_text
 from chordwalk.spaces.discrete import Discrete
-from chordwalk.spaces.factors import Categories, state_index
+from chordwalk.spaces.factors import Categories, StateIndex
 from chordwalk.spaces.inputs import Inputs
 
 _ABOVE_TABLES = "In TOML a key belongs to the table above it: move it above the first [table]."
 _RANGE_KEYS = (("low", "high"), ("lower", "upper"), ("min", "max"), ("from", "to"))
+_NUMERIC = re.compile(r"[-+\d.,eE ]*\d[. ]*")
 _SPREAD_KEYS = {"sd", "std", "sigma", "scale", "variance"}
 
 
@@ -73,7 +76,7 @@ class SpaceKeys(Keys):
     """The keys that describe the inputs."""
 
     inputs: Any = None
-    model: str | Path | None = None
+    model: Annotated[Path, Field(strict=False)] | None = None
     constraints: Any = ()
     tables: dict[Any, Any] = {}
     factors: dict[Any, Any] = {}
@@ -85,7 +88,7 @@ class SpaceKeys(Keys):
         if (self.inputs is None) == (self.model is None):
             raise InvalidInput('Give either an [inputs] table or a file, as model = "model.xml".')
         if self.model is not None:
-            return self._restricted(_read_model(folder / Path(self.model).expanduser()))
+            return self._restricted(_read_model(folder / as_path(self.model)))
         if isinstance(self.inputs, Mapping):
             return self._inline({name: _marginal(name, v) for name, v in self.inputs.items()})
         if not hasattr(self.inputs, "names"):
@@ -99,7 +102,7 @@ class SpaceKeys(Keys):
             for name, state in self.given.items():
                 if name not in states:
                     raise InvalidInput(unknown("categorical input in [given]:", name, states))
-                allowed = state_index(name, state, states[name], several=True)
+                allowed = StateIndex(name, states[name]).any_of(state)[0]
                 factors[name,] = [float(at in allowed) for at in range(len(states[name]))]
         return Inputs(
             marginals,
@@ -169,6 +172,11 @@ def _marginal(name: str, value: Any) -> Any:
     key = f"inputs.{name}"
     if name in ("constraints", "forbidden"):
         raise InvalidInput(f"{key} would be an input. {_ABOVE_TABLES}")
+    if _is_quoted_range(value):
+        raise InvalidInput(
+            f"{key} has numbers in quotes. Write them bare, with a decimal point, or if they are "
+            "labels as {states = [...]}."
+        )
     if isinstance(value, str | bool):
         return [value]
     if not isinstance(value, Mapping) or not all(isinstance(part, str) for part in value):
@@ -189,6 +197,13 @@ def _marginal(name: str, value: Any) -> Any:
     numbers = [_number(part) for part in value]
     distinct = None not in numbers and len(set(numbers)) == len(numbers)
     return dict(zip(numbers, value.values(), strict=True)) if distinct else value
+
+
+def _is_quoted_range(value: Any) -> bool:
+    """Whether a constant or a range would turn into labels."""
+    parts = value if isinstance(value, list) and len(value) == 2 else [value]
+    texts = [part for part in parts if not isinstance(part, Real)]
+    return bool(texts) and all(isinstance(t, str) and _NUMERIC.fullmatch(t) for t in texts)
 
 
 def _listed_states(name: str, table: Mapping[str, Any]) -> Categories:

@@ -10,7 +10,6 @@ import numpy as np
 from scipy import special
 
 from chordwalk.arrays import Floats
-from chordwalk.display import format_value
 from chordwalk.studies.description import FailureKeys
 
 if TYPE_CHECKING:
@@ -53,9 +52,10 @@ def counted(values: Floats, output: str, keys: FailureKeys) -> Chance:
     """From independent runs, with Clopper and Pearson's interval."""
     known = values[~np.isnan(values)]
     if keys.above is not None:
-        event, hits = f"{output} ≥ {format_value(keys.above)}", int((known >= keys.above).sum())
+        event, hits = f"{output} >= {keys.above:.10g}", int((known >= keys.above).sum())
     else:
-        event, hits = f"{output} ≤ {format_value(keys.below)}", int((known <= keys.below).sum())
+        assert keys.below is not None
+        event, hits = f"{output} <= {keys.below:.10g}", int((known <= keys.below).sum())
     misses = len(known) - hits
     low = float(special.betaincinv(hits, misses + 1, 0.025)) if hits else 0.0
     high = float(special.betaincinv(hits + 1, misses, 0.975)) if misses else 1.0

@@ -17,7 +17,7 @@ _OPERATORS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 _BRACES = re.compile(r"\{\{([^{}]+)\}\}|\{([^{}]+)\}")
 
 _NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][-+]?\d+)?|nan|inf(?:inity)?)|true|false"
-_PAIR = re.compile(rf"([^\s=:,;]+)\s*[=:]\s*({_NUMBER})(?:[\s,;]+|$)", re.IGNORECASE)
+_PAIR = re.compile(rf"(\w[^\s=:,;]*)\s*[=:]\s*({_NUMBER})(?:[\s,;]+|$)", re.IGNORECASE)
 _VALUE = re.compile(_NUMBER, re.IGNORECASE)
 
 
@@ -30,7 +30,7 @@ class Command:
     @classmethod
     def checked(cls, command: Any, names: Sequence[str]) -> Self:
         words, known = _words(command), {*names, *_BUILT_IN}
-        in_shell = False
+        code = {0, _shell_code(words)}
         for index, word in enumerate(words):
             used = [match[2] for match in _BRACES.finditer(word) if match[2]]
             for name in used:
@@ -39,13 +39,11 @@ class Command:
                         f"simulator.command: {unknown('input', name, [*names, *_BUILT_IN])} "
                         f"Write {{{{{name}}}}} to pass the braces on."
                     )
-            script = in_shell and re.fullmatch(r"-[a-z]*c[a-z]*", words[index - 1])
-            if (index == 0 or script) and set(used) & set(names):
+            if index in code and set(used) & set(names):
                 raise InvalidInput(
                     f"simulator.command: a value in {word!r} would be run as a command. Give it "
                     """an argument of its own, as in ["sh", "-c", 'run "$1"', "sh", "{speed}"]."""
                 )
-            in_shell = not script and (in_shell or os.path.basename(word) in _SHELLS)
         return cls(words)
 
     def arguments(self, values: Mapping[str, Any]) -> list[str]:
@@ -58,6 +56,15 @@ class Command:
             return str(value).lower() if isinstance(value, bool) else str(value)
 
         return [_BRACES.sub(fill, word) for word in self.words]
+
+
+def _shell_code(words: Sequence[str]) -> int | None:
+    """Where the word stands that a shell would take as its script, as in `sh -c WORD`."""
+    shells = [at for at, word in enumerate(words) if os.path.basename(word) in _SHELLS]
+    for at in range(min(shells, default=len(words)) + 1, len(words)):
+        if not words[at].startswith(("-", "+")) and not re.fullmatch(r"[-+]\w*o", words[at - 1]):
+            return at
+    return None
 
 
 def _words(command: Any) -> tuple[str, ...]:
@@ -86,7 +93,7 @@ def parse_printed(text: str) -> Any:
 
     They are JSON, or lines of `name=value`, or one line of numbers.
     """
-    lines = [line for line in text.splitlines() if line.strip()]
+    lines = [line for line in re.split(r"[\r\n]", text) if line.strip()]
     if not lines:
         return None
     last = lines[-1].strip()

@@ -140,6 +140,9 @@ class Conduct:
             self.found,
         )
         reasons = [*run.doubts, *broken.reasons(assessed.table)]
+        if self.chance and len(broken.inputs) and broken.share > self.chance.high - self.chance.low:
+            most = broken.share + (1 - broken.share) * self.chance.probability
+            reasons.append(f"With the failed runs, P({self.chance.event}) could be {most:.2g}.")
         if stop_reason == "interrupted":
             reasons.append("Run the study again to go on from here.")
         else:

@@ -25,7 +25,9 @@ def _whole(value: Any) -> Any:
 
 def _half_widths(value: Any) -> Any:
     widths = list(value.values()) if isinstance(value, Mapping) else [value]
-    numbers = [width for width in widths if isinstance(width, Real) and width is not True]
+    numbers: list[Any] = [
+        width for width in widths if isinstance(width, Real) and width is not True
+    ]
     if value is not None and not (widths and sum(0 < w < math.inf for w in numbers) == len(widths)):
         raise ValueError(f"give a number above 0, or a table of them by output, not {value!r}.")
     return value
@@ -71,7 +73,8 @@ class SimulatorKeys(Keys):
     batch_size: Count = 1000
     timeout: Annotated[Number, Field(gt=0, le=1e6)] = 3600.0
     outputs: Names | None = None
-    watch: Names | None = None
+    watch: Names = Field(default_factory=list)
+    ignore: Names = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

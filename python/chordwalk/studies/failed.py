@@ -69,7 +69,7 @@ class FailedRuns:
         lines = []
         for name, row in self.effects.iterrows() if len(self.inputs) else ():
             lowest, highest = row["if_lowest"], row["if_highest"]
-            if max(row["mean"] - lowest, highest - row["mean"]) > means["target"][name]:
+            if max(row["mean"] - lowest, highest - row["mean"]) > means["target"][str(name)]:
                 lines.append(
                     f"{name}: with the failed runs, the mean could be from {format_value(lowest)} "
                     f"to {format_value(highest)}, or beyond. Mend the simulator, or rule out "
@@ -127,7 +127,7 @@ def _worst_states(name: str, column: pd.Series, failed: Mask) -> _Suspect:
     order = np.argsort(-failures / runs, kind="stable")
     scores = _excess(np.cumsum(failures[order]), np.cumsum(runs[order]), failed)
     chosen = order[: scores.argmax() + 1]
-    tried = len(states) * special.comb(len(states), len(chosen))
+    tried = len(states) * float(special.comb(len(states), len(chosen)))
     return _Suspect(f"{name} is {listing(states[chosen])}", np.isin(codes, chosen), tried)
 
 
@@ -143,7 +143,7 @@ def _worst_interval(name: str, column: pd.Series, failed: Mask) -> _Suspect:
     )
     best = _excess(next(counts), next(counts), failed).argmax()
     first, last = low[best], high[best]
-    where = f"{format_value(first)} ≤ {name} ≤ {format_value(last)}"
+    where = f"{name} is from {format_value(first)} to {format_value(last)}"
     # The two ends are failures by choice, so they must not count as evidence.
     tried = len(low) / failed.mean() ** 2
     return _Suspect(where, (values >= first) & (values <= last), tried)

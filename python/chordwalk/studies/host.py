@@ -166,9 +166,11 @@ def main() -> None:
     for request in iter(inbox.get, None):
         try:
             if request[0] == "load":
-                _, path, source = request
+                _, path, source, vectorized = request
                 sys.path += [entry for entry in path if entry not in sys.path]
                 function = source and _load(source)
+                if vectorized:
+                    importlib.import_module("pandas")  # Now, and not on the first run's time.
                 reply: tuple[str, Any] = "ready", None
             else:
                 reply = _answer(function, *request)

@@ -37,8 +37,8 @@ class Ledger:
         facts = journal.facts()
         self.seed = choose_seed(facts.get("seed") if description.seed is None else description.seed)
         watch = description.simulator.watch
-        self._files = identity.files_of(simulator.files if watch is None else watch, self._folder)
-        for name in set(watch or ()) - self._files.keys():
+        self._files = identity.files_of([*simulator.files, *watch], self._folder)
+        for name in set(watch) - self._files.keys():
             raise InvalidFile(f"simulator.watch: cannot read the file {self._folder / name}.")
         self._settled = journal.holds_results()
         self._claim(facts, identity.parts_of(description, self._folder, self.seed))
@@ -84,25 +84,25 @@ class Ledger:
         return [records[run] for run in scenarios]
 
     def _claim(self, facts: dict[str, Any], parts: dict[str, str]) -> None:
-        saved, files = facts.get("parts", parts), facts.get("files", {})
-        changed = [key for key in parts if saved.get(key) != parts[key]]
-        edited = [name for name, digest in files.items() if self._files.get(name, digest) != digest]
+        keys, saved = self._description.simulator, facts.get("files", {})
+        changed = [key for key in parts if facts.get("parts", parts).get(key) != parts[key]]
+        compared = [name for name in self._files if name in saved and name not in keys.ignore]
+        edited = [name for name in compared if self._files[name] != saved[name]]
         if (changed or edited) and self._settled:
-            hint = (
-                "" if changed else " If the edit changes no result, set watch = [] in [simulator]."
-            )
+            hint = f" If no finished run would change, add ignore = {edited} to [simulator]."
             raise InvalidFile(
                 f"{self._journal.path} holds the runs of another study, and was left as it is. "
                 f"What differs: {listing(changed + edited)}. Choose another output folder, or undo "
-                f"the change.{hint}"
+                f"the change.{'' if changed else hint}"
             )
         if changed or edited:
             self._journal.set_aside()
-        if not self._settled:
-            inputs = self._simulator.names
-            self._journal.note({"seed": self.seed, "inputs": inputs, "parts": parts})
-        if not self._settled or self._description.simulator.watch is not None:
-            self._journal.note({"files": self._files})
+        if self._settled:
+            kept = self._files.keys() & {*saved, *keys.watch}
+            self._journal.note({"files": saved | {name: self._files[name] for name in kept}})
+        else:
+            facts = {"seed": self.seed, "inputs": self._simulator.names, "parts": parts}
+            self._journal.note(facts | {"files": self._files})
 
     def _commit(self, records: list[Record]) -> None:
         if not self._settled and not all(record.outcome.fault for record in records):

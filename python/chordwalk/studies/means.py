@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,12 +62,14 @@ def assess(values: Floats, chains: Sequence[int], outputs: Sequence[str], keys: 
     # Chain after chain, so that batches show whatever dependence the spacing has left.
     ordered = values[np.argsort(chains, kind="stable")]
     columns = {name: c[np.isfinite(c)] for name, c in zip(outputs, ordered.T, strict=True)}
-    rows, pending = {}, []
+    rows: dict[str, dict[str, Any]] = {}
+    pending = []
     varying = [name for name, column in columns.items() if len(column) and np.ptp(column) > 0]
     for name, column in columns.items():
         batches = BatchMeans(1, min_draws=_FEWEST_RUNS, min_ess=_FEWEST_EFFECTIVE_RUNS).add(column)
         # Batch means leave out some runs, to forget a start that these do not have.
-        row = pd.Series(column).agg(["mean", "std", "min", "max"]).rename({"std": "sd"}).to_dict()
+        runs = pd.Series(column)
+        row = {"mean": runs.mean(), "sd": runs.std(), "min": runs.min(), "max": runs.max()}
         target = _target(name, row["sd"], keys, bool(varying) and name not in varying)
         status = "" if name in varying else "no variation seen"
         if not math.isnan(target):

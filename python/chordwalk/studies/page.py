@@ -81,6 +81,7 @@ def _failed(study: Study) -> Iterator[Any]:
     inputs = list(dict.fromkeys([*failed.inputs.index, *study.readout.inputs]))
     shown = rows[[column("status"), column("error"), *inputs[:_MOST_INPUTS_LISTED]]].copy()
     last_lines = rows[column("error_output")].str.rpartition("\n")[2]
+    last_lines = last_lines.mask(last_lines == rows[column("error")], "")
     shown[column("error_output")] = last_lines.str[-_LONGEST_OUTPUT:]
     some = f"The first {len(rows):,} failed runs" if len(rows) < failed.count else "The failed runs"
     yield Table.from_frame(shown, f"{some}, which runs.csv has in full")

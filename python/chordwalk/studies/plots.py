@@ -33,7 +33,7 @@ def _finished(study: Study, name: str) -> pd.Series:
 def outputs(study: Study) -> Figure:
     with _panels(study.table.index) as (made, panels):
         for name, panel in panels:
-            values, row = _finished(study, name), study.table.loc[name]
+            values, row = _finished(study, name), study.table.loc[name].to_dict()
             levels, counts = np.unique(values, return_counts=True)
             if len(levels) > _MOST_BARS or (len(levels) > 1 and (levels % 1).any()):
                 bins = min(_MOST_BARS, 2 + int(len(values) ** 0.5))
@@ -54,8 +54,7 @@ def convergence(study: Study) -> Figure:
         for name, panel in panels:
             values, row = _finished(study, name).to_numpy(), study.table.loc[name]
             # The first few means swing so far that they would flatten the rest.
-            counts = np.linspace(1 + len(values) // 25, len(values), min(len(values), 300))
-            counts = counts.astype(int)
+            counts = np.linspace(1 + len(values) // 25, len(values), 300, dtype=int)
             means = np.cumsum(values)[counts - 1] / counts
             if np.isfinite(row["half_width"]):
                 width = row["half_width"] * np.sqrt(len(values) / counts)

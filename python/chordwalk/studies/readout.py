@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -80,7 +80,7 @@ class Readout:
         values = self.values(records)
         own = {name: [""] * len(records) for name in ("status", "error", "error_output")}
         own["status"] = ["ok"] * len(records)
-        for at in np.flatnonzero(~np.isfinite(values).all(axis=1)):
+        for at in np.flatnonzero(~np.isfinite(values).all(axis=1)).tolist():
             own["status"][at], own["error"][at] = self.verdict(records[at].outcome)
             own["error_output"][at] = records[at].outcome.log
         inputs = pd.DataFrame([record.scenario for record in records], columns=list(self.inputs))
@@ -125,7 +125,7 @@ def complaint(outcome: Outcome) -> str:
     return outcome.error or f"It gave {_quoted(outcome.reply)}"
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: Any) -> TypeGuard[float]:
     return isinstance(value, float) or (isinstance(value, int) and value.bit_length() < 1024)
 
 

@@ -1,12 +1,19 @@
 """`study`: from a description of inputs and a simulator to a folder of results."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from chordwalk.errors import ChordwalkError, InvalidInput, LimitExceeded, unknown, whole_number
+from chordwalk.errors import (
+    CallbackError,
+    ChordwalkError,
+    InvalidInput,
+    LimitExceeded,
+    unknown,
+    whole_number,
+)
 from chordwalk.executors import check_executor
 from chordwalk.files import PathLike, as_path
 from chordwalk.formats.text import read_text
@@ -74,7 +81,12 @@ def study(
             executor = stack.enter_context(ThreadPoolExecutor(workers))
         stack.callback(runner.close)
         ledger = Ledger(description, runner, journal, executor, bool(retry_failed))
-        result = Conduct(description, space, ledger, progress).carry_out(as_path(folder))
+        try:
+            result = Conduct(description, space, ledger, progress).carry_out(as_path(folder))
+        except (BrokenExecutor, CancelledError) as error:
+            raise CallbackError(
+                f"The workers were lost ({error!r}). Run the study again to go on from the journal."
+            ) from error
         runner.close()
         output.write(result)
     return result
@@ -82,7 +94,7 @@ def study(
 
 def _read(source: Any, function: Any, seed: int | None) -> tuple[Description, Any, Simulator]:
     if isinstance(source, Path):
-        keys = {"title": source.stem} | parse_toml(read_text(source))
+        keys: dict[str, Any] = {"title": source.stem} | parse_toml(read_text(source))
         home = source.absolute().parent
     else:
         keys, home = dict(source), Path.cwd()

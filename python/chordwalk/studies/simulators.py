@@ -44,7 +44,7 @@ class Batch(NamedTuple):
     """Scenarios that go to a worker together, each with its number in the study."""
 
     numbers: Sequence[int]
-    rows: Sequence[Sequence[Any]]
+    rows: Sequence[list[Any]]
     seed: int
 
 
@@ -69,7 +69,9 @@ class Simulator:
     def files(self) -> list[str]:
         """The words that may name the simulator's own files."""
         if self.command:
-            return [part for word in self.command.words for part in {word, word.split("=")[-1]}]
+            # As in `--setup=car.yaml` and `python -m sim`.
+            words = self.command.words
+            return [part for word in words for part in (word, word.split("=")[-1], f"{word}.py")]
         if isinstance(self._source, tuple):
             module = self._source[0]
             return [module if module.endswith(".py") else f"{module.replace('.', '/')}.py"]
@@ -178,7 +180,7 @@ class Simulator:
         return host, True
 
     def _load(self, host: Host) -> None:
-        request = "load", self._path, self._source
+        request = "load", self._path, self._source, self.vectorized
         kind, value, log = host.ask(request, max(self.timeout, _SECONDS_TO_LOAD))
         if kind != "ready":
             cause = {"died": _ending, "timeout": lambda _: "It never ended"}.get(kind, str)(value)
