@@ -28,7 +28,7 @@ def draws_frame(shape: tuple[int, int, int]) -> pd.DataFrame:
 
 
 def compared(shape: tuple[int, ...], peer: str, theirs, ours) -> list[object]:
-    repeats = 5 if np.prod(shape) < 10**6 else 1
+    repeats = 3 if np.prod(shape) < 3e6 else 1
     slow, fast = timed(theirs, repeats).cpu, timed(ours, repeats).cpu
     return [" x ".join(f"{size:,}" for size in shape), peer, slow, fast, slow / fast]
 
@@ -52,11 +52,11 @@ def read(folder: Path) -> None:
         for peer, precision in [("pandas, exact", "round_trip"), ("pandas, default", None)]:
             theirs = partial(pd.read_csv, path, float_precision=precision)
             rows.append(compared(shape, peer, theirs, partial(cw.read_draws, path)))
-    rows.append(read_cmdstan(folder, (4, 1000, 500)))
+    rows += read_cmdstan(folder, (4, 1000, 500))
     print_table("Reading CSV", HEADER, rows)
 
 
-def read_cmdstan(folder: Path, shape: tuple[int, int, int]) -> list[object]:
+def read_cmdstan(folder: Path, shape: tuple[int, int, int]) -> list[list[object]]:
     import arviz
 
     paths = []
@@ -66,7 +66,11 @@ def read_cmdstan(folder: Path, shape: tuple[int, int, int]) -> list[object]:
         settings = "# stan_version_major = 2\n# num_samples = 1000\n# save_warmup = 0\n"
         Path(paths[-1]).write_text(settings + rows.to_csv(index=False, float_format="%.6g"))
     theirs, ours = partial(arviz.from_cmdstan, paths), partial(cw.read_draws, paths)
-    return compared(shape, "ArviZ from_cmdstan", theirs, ours)
+    judged = (lambda: arviz.summary(theirs())), (lambda: cw.diagnose(ours(), threads=1).table)
+    return [
+        compared(shape, "ArviZ from_cmdstan", theirs, ours),
+        compared(shape, "the same, and then summary against diagnose", *judged),
+    ]
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ def test_draws_are_what_pandas_reads(tmp_path, name):
     if name.endswith("parquet"):
         found = pd.read_parquet(tmp_path / name)
     else:
-        found = pd.read_csv(tmp_path / name, float_precision="round_trip")
+        found = pd.read_csv(tmp_path / name, converters={"x0": float, "x1": float})
     assert found.to_dict("list") == run.to_frame().reset_index().to_dict("list")
 
 

@@ -1,5 +1,6 @@
 """Finding columns by name, and telling those that only number the rows from the variables."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Collection
@@ -19,6 +20,7 @@ _COUNTER_NAMES = {
 _FEWEST_COUNTED = 8
 
 
+@functools.lru_cache(maxsize=2**14)
 def folded(name: str) -> str:
     """The name without what differs from one typist to another: case, spaces and separators."""
     return re.sub(r"[\s._#-]", "", unicodedata.normalize("NFKC", name)).casefold()
@@ -49,8 +51,9 @@ def is_key(name: str) -> bool:
 def index_by_chain(frame: pd.DataFrame) -> pd.DataFrame:
     """Move the columns that number chains and draws, if any, to index levels `chain` and `draw`."""
     keys = {}
+    alike = [(name, folded(name)) for name in frame.columns if is_key(name)]
     for key, spellings in (("chain", _CHAIN_NAMES), ("draw", _DRAW_NAMES)):
-        named = [name for wanted in spellings for name in frame.columns if folded(name) == wanted]
+        named = [name for wanted in spellings for name, form in alike if form == wanted]
         # posterior's ".draw" and CmdStanPy's "iter__" are never variables. A plain name is one
         # if another column does its job.
         reserved = [name for name in named if name.startswith(".") or name.endswith("__")]

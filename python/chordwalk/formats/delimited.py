@@ -15,7 +15,7 @@ import pyarrow.csv
 from chordwalk.arrays import Indices
 from chordwalk.errors import InvalidFile
 from chordwalk.formats.cells import GAP, GAPS, label, readings
-from chordwalk.formats.layout import HEAD_ROWS, find_layout
+from chordwalk.formats.layout import HEAD_ROWS, find_layout, settled
 from chordwalk.formats.sheet import Column, Sheet, no_data
 
 # In order of preference: commas also occur inside numbers, and spaces anywhere.
@@ -62,11 +62,11 @@ def _sniff(data: bytes) -> str:
     if "," not in bare[0] and len(bare) > 1 and all(map(_DECIMAL_COMMA.fullmatch, bare[1:])):
         return ";"  # One name above "1,5" is one column.
     numbered = [line for line in bare if re.search(r"\d", line)] or bare
-    sample = [re.sub(" +", " ", line.strip(" ")) for line in numbered[len(numbered) // 2 :]]
+    sample = [re.sub(" +", " ", line.strip(" ")) for line in settled(numbered)]
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     try:
-        return sniffer.sniff(re.sub("['\"]", "", "\n".join(sample[-30:])), _SEPARATORS).delimiter
+        return sniffer.sniff(re.sub("['\"]", "", "\n".join(sample)), _SEPARATORS).delimiter
     except csv.Error:  # One column, or ragged rows, which the parser will name.
         return next((mark for mark in _SEPARATORS[:-1] if mark in sample[0]), ",")
 

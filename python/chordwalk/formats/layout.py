@@ -2,10 +2,10 @@
 
 import itertools
 import re
-from collections import Counter
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from chordwalk.formats.cells import decimal_mark, is_filled, is_number, label, readings
 
@@ -16,6 +16,7 @@ _HEAD_COLUMNS = 40
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 Row = Sequence[Any]
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Layout:
     """The decimal mark, if the first rows show it."""
 
 
+def settled(rows: Sequence[_Item]) -> Sequence[_Item]:
+    """A few of the head's rows with numbers, taken from its end to be clear of any title."""
+    return rows[len(rows) // 2 :][-12:]
+
+
 def find_layout(head: Sequence[Row]) -> Layout | None:
     """The layout of the table that starts in these rows, or None if they hold no numbers."""
     filled = {
@@ -36,10 +42,8 @@ def find_layout(head: Sequence[Row]) -> Layout | None:
     numbered = [index for index, row in filled.items() if any(map(is_number, row))]
     if not numbered:
         return None
-    sample = [filled[index] for index in numbered[len(numbered) // 2 :]]
-    width = Counter(len(head[index]) for index in numbered[len(numbered) // 2 :]).most_common()[0][
-        0
-    ]
+    sample = [filled[index] for index in settled(numbered)]
+    width = statistics.mode(len(head[index]) for index in settled(numbered))
     numeric = [
         place
         for place, cells in enumerate(itertools.zip_longest(*sample, fillvalue=""))

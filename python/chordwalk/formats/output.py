@@ -66,12 +66,19 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     levels = [name for name in frame.index.names if name is not None]
     names = [str(name) for name in (*levels, *frame.columns)]
     columns = [frame.index.get_level_values(level).to_numpy() for level in levels]  # type: ignore[arg-type]
-    columns += [column.to_numpy() for _, column in frame.items()]
+    columns += [_values(column) for _, column in frame.items()]
     with replacing(target) as scratch:
         if extension(target) == ".nc":
             write_columns(scratch, names, columns)
         else:
             _write_batches(scratch, names, [columns])
+
+
+def _values(column: pd.Series) -> NDArray[Any]:
+    """Numbers with NaN for a gap, or else objects with None."""
+    if column.dtype.kind in "iuf" or not column.hasnans:
+        return column.to_numpy()
+    return column.to_numpy(dtype=object, na_value=None)
 
 
 def _chains(run: Run) -> Iterator[_Batch]:
