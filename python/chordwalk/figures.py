@@ -4,10 +4,17 @@ import io
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
 from chordwalk.display import COLORS
+
+# Matplotlib's own font has no Chinese, Japanese or Korean, so whichever of these exist fill in.
+_EAST_ASIAN = {
+    *("Noto Sans CJK JP", "WenQuanYi Zen Hei", "Arial Unicode MS", "Hiragino Sans"),
+    *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),
+}
 
 STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#9ca3af",
@@ -17,6 +24,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
+    "font.family": ["DejaVu Sans", *sorted(_EAST_ASIAN & set(fontManager.get_font_names()))],
     "font.size": 9,
     "grid.color": "#e5e7eb",
     "legend.frameon": False,
