@@ -1,6 +1,6 @@
 """From the outputs of a design to Sobol indices. All that this needs is data, and can be saved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from chordwalk.arrays import Floats, Indices, Mask
 from chordwalk.errors import InvalidInput
 from chordwalk.resources import one_blas_thread
 from chordwalk.sensitivity import pick_freeze
-from chordwalk.sensitivity.basis import Basis, Measure
+from chordwalk.sensitivity.basis import Basis, Expansion, Measure
 from chordwalk.sensitivity.folds import Folds, even_splits, thinned
 from chordwalk.sensitivity.games import IndependentGame, Shares
 from chordwalk.sensitivity.layouts import FEWEST_SURROGATE_RUNS
@@ -92,43 +92,47 @@ class Analysis:
         return Figures(_limits("first", *first) | _limits("total", *total), pairs)
 
     def _by_surrogate(self, points: Floats, response: Floats) -> Figures:
-        rng = np.random.default_rng(self.seed)
+        noise = np.inf
+        if not self.dependent and np.array_equal(points[0], points[1]):
+            noise, points, response = abs(response[0] - response[1]), points[1:], response[1:]
+        measures = self.measures or []
         if self.cloud is not None:
             measures = self.columns.measures(np.vstack([self.cloud, points]))
-        else:
-            measures = self.measures or []
-        splits = even_splits(len(points), enough=_ENOUGH_HELD_OUT)
-        folds = Folds(np.arange(len(points)), splits, 0.0, "")
         basis, plain = surrogate_basis(measures, len(points)), Basis(measures, 3, plain=True)
         if len(basis.owner) == 1:
             raise InvalidInput("Every input is constant, so none can explain the response.")
+        splits = even_splits(len(points), enough=_ENOUGH_HELD_OUT)
+        folds = Folds(np.arange(len(points)), splits, 0.0, "")
         rule = Selection(dependent=self.dependent)
         optimum = find_optimum(basis, plain, points, response, folds, Polynomial(2), rule)
-        expansion, pairs = optimum.model.expansion(), None
+        expansion, doubt = optimum.model.expansion(), _doubt(optimum)
         if not expansion.coefficients.any():
             columns = unknown_columns(len(self.sets))
             if self.second_order:
-                pairs = unknown_columns(len(self.pairs[0]), ("second",))
+                columns |= unknown_columns(len(self.pairs[0]), ("second",))
         elif self.cloud is not None:
-            values, doubt = optimum.model.predict(self.cloud), _doubt(optimum)
-            on_cloud, evidence = game_on_draws(
-                expansion, basis, self.cloud, values, doubt, doubt / len(points)
-            )
-            columns, _ = index_columns(on_cloud, self.sets, evidence, rng)
+            values, noise = optimum.model.predict(self.cloud), doubt / len(points)
+            game, evidence = game_on_draws(expansion, basis, self.cloud, values, doubt, noise)
+            columns, _ = index_columns(game, self.sets, evidence, np.random.default_rng(self.seed))
         else:
             held = points[np.concatenate([held for _, held in splits])][: len(optimum.observed)]
-            game = IndependentGame(expansion, held)
-            evidence = Evidence(
-                expansion.predict(held) - expansion.intercept,
-                optimum.observed - optimum.predicted,
-                _doubt(optimum),
-                sampled=False,
-                fraction=len(held) / len(points),
-            )
-            columns, _ = index_columns(game, self.sets, evidence, rng)
-            if self.second_order:
-                pairs = self._interactions(game, evidence)
-        return Figures(columns, pairs, optimum.name, optimum.cop)
+            fitted = expansion.predict(held) - expansion.intercept
+            residuals = optimum.observed - optimum.predicted
+            evidence = Evidence(fitted, residuals, doubt, False, fraction=len(held) / len(points))
+            columns = self._closed_form(IndependentGame(expansion, held), evidence)
+            if noise <= 1e-3 * residuals.std():
+                whole = _with_missed_variance(expansion, 1 - optimum.cop, len(points))
+                better = self._closed_form(IndependentGame(whole, held), evidence)
+                for kind in (kind for kind in columns if "_" not in kind):
+                    columns[kind] = better[kind].clip(
+                        columns[f"{kind}_low"], columns[f"{kind}_high"]
+                    )
+        pairs = {name: columns.pop(name) for name in list(columns) if name.startswith("second")}
+        return Figures(columns, pairs or None, optimum.name, optimum.cop)
+
+    def _closed_form(self, game: IndependentGame, evidence: Evidence) -> dict[str, Floats]:
+        columns, _ = index_columns(game, self.sets, evidence, np.random.default_rng(self.seed))
+        return columns | self._interactions(game, evidence) if self.second_order else columns
 
     def _interactions(self, game: IndependentGame, evidence: Evidence) -> dict[str, Floats]:
         alone, values, half_widths = game.closed(self.sets), [np.zeros(0)], [np.zeros(0)]
@@ -156,6 +160,21 @@ class Analysis:
         game, evidence = game_on_draws(guide, basis, points, values, doubt)
         columns, _ = index_columns(game, self.sets, evidence, np.random.default_rng(self.seed))
         return {name: column for name, column in columns.items() if name.startswith("shapley")}
+
+
+def _with_missed_variance(expansion: Expansion, missed: float, runs: int) -> Expansion:
+    """Without noise, the share that a surrogate misses belongs to the inputs too.
+
+    It lies in terms too small to resolve, which hold the same inputs as those that are only just
+    resolved. So each term gets an equal part, but those below the resolution get less.
+    """
+    squares, missed = expansion.coefficients**2, float(np.clip(missed, 1e-30, 0.9))
+    resolution = 3 * missed * squares.sum() / runs
+    parts = squares / (squares + resolution)
+    added = squares.sum() * missed / (1 - missed) * parts / parts.sum()
+    return replace(
+        expansion, coefficients=np.copysign(np.sqrt(squares + added), expansion.coefficients)
+    )
 
 
 def _doubt(optimum: Optimum) -> float:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from chordwalk.display import Result, Table, View, format_value, json_ready
 from chordwalk.errors import InvalidInput, listing, unknown
+from chordwalk.sensitivity.extrapolation import Fenced
 from chordwalk.sensitivity.rows import Columns, as_frame, complete_rows
-from chordwalk.sensitivity.search import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +32,7 @@ class Prognosis:
     candidates: pd.DataFrame
     held_out: pd.DataFrame
     main_effects: Mapping[str, pd.Series]
-    fitted: Model
+    fitted: Fenced
     units: tuple[float, float]  # The response is the first plus the second times the model.
 
 

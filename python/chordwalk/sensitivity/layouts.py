@@ -96,7 +96,9 @@ class Scheme:
         if self._population.dependent:
             return self._conditional(shape)
         if self.method == "surrogate":
-            points = self._population.quantiles(as_probabilities(self._sequence.words(start, stop)))
+            # The second run repeats the first, which tells noise from detail that was missed.
+            words = self._sequence.words(0, stop)[..., np.maximum(np.arange(start, stop) - 1, 0)]
+            points = self._population.quantiles(as_probabilities(words))
             return _stored(points[None], shape)
         memo = np.zeros((0, *shape[1:]), dtype=np.uint8)
         if self.scrambled:

@@ -146,8 +146,8 @@ class _TiedStates:
 
 
 class _Normal:
-    def __init__(self, mean: Floats, covariance: Floats) -> None:
-        self.names = tuple(f"x{number + 1}" for number in range(len(mean)))
+    def __init__(self, mean: Floats, covariance: Floats, names: tuple[str, ...] | None) -> None:
+        self.names = tuple(names or (f"x{number + 1}" for number in range(len(mean))))
         spread = np.sqrt(np.diag(covariance))
         unit = np.where(spread > 0, spread, 1.0)
         sizes, axes = np.linalg.eigh(covariance / np.outer(unit, unit))
@@ -233,7 +233,7 @@ def _whole_space(space: Any) -> Block:
     if isinstance(space, Polytope):
         return _Walked(space, space.names, space, None)
     if isinstance(getattr(space, "mean", None), np.ndarray) and hasattr(space, "cov"):
-        return _Normal(space.mean, np.asarray(space.cov))
+        return _Normal(space.mean, np.asarray(space.cov), getattr(space, "names", None))
     if hasattr(space, "contains") and hasattr(space, "names"):
         return _Walked(
             space, space.names, None, lambda points: np.where(space.contains(points), 0, -np.inf)

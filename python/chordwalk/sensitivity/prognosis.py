@@ -151,7 +151,7 @@ class Examination:
             candidates=candidates.sort_values("cop", ascending=False, kind="stable"),
             held_out=offset + scale * pd.DataFrame(held_out),
             main_effects=effects,
-            fitted=optimum.model,
+            fitted=optimum.fenced,
             units=units,
         )
         return replace(finding, table=table, prognosis=prognosis)

@@ -151,7 +151,7 @@ def _test_rows(test: tuple[Any, Any], rows: Rows, drop_missing: bool) -> Rows:
 
 
 def _on_test_set(optimum: Optimum, points: Floats, observed: Floats) -> Optimum:
-    predicted = optimum.model.predict(points)
+    predicted = optimum.fenced.predict(points)
     cop = 1 - float(np.mean((observed - predicted) ** 2) / observed.var())
     return replace(optimum, observed=observed, predicted=predicted, cop=cop)
 

@@ -207,7 +207,7 @@ def drop_weakest(
     known = np.array([strength(index) for index in range(count)])
     while left.any():
         # Among very many inputs, only those that were weak before are looked at again.
-        weak = np.argsort(known, kind="stable")[: min(left.sum(), max(8, 4096 // count))]
+        weak = np.argsort(known, kind="stable")[: min(left.sum(), max(8, 1024 // count))]
         known[weak] = [strength(index) for index in weak]
         weakest = int(weak[np.argmin(known[weak])])
         if not drop(weakest, float(known[weakest])):

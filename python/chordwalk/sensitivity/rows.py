@@ -202,7 +202,7 @@ def complete_rows(
     finite = np.isfinite(values)
     complete = np.asarray(finite.all(axis=1))
     if remedy is not None and not complete.all():
-        culprits = [names[k] for k in np.flatnonzero(~finite.all(axis=0))]
+        culprits = [names[k] for k in np.flatnonzero(~finite.all(axis=0)).tolist()]
         raise InvalidInput(
             f"{np.count_nonzero(~complete):,} of {len(values):,} rows have a missing (NaN) or "
             f"infinite value in {listing(culprits)}: rows {listing(index[~complete])}. {remedy}"

@@ -12,6 +12,7 @@ import numpy as np
 
 from chordwalk.arrays import Floats, Indices, Mask
 from chordwalk.sensitivity.basis import Basis, Expansion, Measure, as_terms
+from chordwalk.sensitivity.extrapolation import Fenced
 from chordwalk.sensitivity.folds import Folds
 from chordwalk.sensitivity.kriging import Kriging
 from chordwalk.sensitivity.regression import (
@@ -27,6 +28,7 @@ Model = Expansion | Kriging
 
 _KRIGING_ROWS = 2048
 _MOST_TERMS = 1000
+_MOST_HELD_OUT = 8000
 _EXACT = 1e-13  # With less than this share unexplained, no other model is tried or preferred.
 _MEAN, _SPARSE, _KRIGING = "mean", "sparse polynomial", "Kriging"
 
@@ -118,6 +120,7 @@ class Optimum:
     observed: Floats
     predicted: Floats
     cop: float
+    fenced: Fenced
 
 
 def find_optimum(
@@ -136,6 +139,7 @@ def find_optimum(
     running, models = list(recipes), {}
     observed = np.empty(0)
     for number, (fitted, held) in enumerate(folds.splits):
+        held = held[rule.rows(len(held), _MOST_HELD_OUT)]
         training = _Training(basis, plain, points[fitted], response[fitted], rule)
         errors: dict[str, float] = {}
         for name in running:
@@ -146,7 +150,7 @@ def find_optimum(
             sizes[name].append(int(model.used.sum()))
             errors[name] = float(np.mean((predictions[name][-1] - response[held]) ** 2))
         running = list(errors)
-        if not number and len(held) >= 100:
+        if not number and len(held) >= (500 if folds.serial else 100):
             running = _contenders(errors, _EXACT * float(response.var()))
         observed = np.r_[observed, response[held]]
         leader = np.concatenate(predictions[min(errors, key=errors.__getitem__)])
@@ -176,8 +180,11 @@ def find_optimum(
     model = (
         everything.kriging(earlier) if isinstance(earlier, Kriging) else recipes[winner](everything)
     )
+    if np.mean((observed - predicted) ** 2) < squares[winner].mean():
+        predicted = tried[winner]
     cop = 1 - float(np.mean((observed - predicted) ** 2)) / variance
-    return Optimum(winner, model, list(map(candidate, tried)), observed, predicted, cop)
+    fenced = Fenced.around(model, points, response, cop, polynomial=model.basis is plain)
+    return Optimum(winner, model, list(map(candidate, tried)), observed, predicted, cop, fenced)
 
 
 def _recipes(plain: Basis, asked: Polynomial, rows: int) -> dict[str, Callable[[_Training], Model]]:
@@ -211,9 +218,9 @@ def _choose(squares: Floats, floor: float, serial: bool) -> int:
     """The simplest model of the least error; or the mean, row 0, unless that model clearly wins."""
     errors = squares.mean(axis=1)
     best = int(np.argmax(errors <= 1.001 * errors.min() + floor))
-    if errors[best] < 0.3 * errors[0]:
+    if errors[best] < 0.2 * errors[0]:
         return best
     gains = squares[0] - squares[best]
     if serial:
-        gains = np.array([part.mean() for part in np.array_split(gains, min(len(gains), 20))])
-    return best if gains.mean() > 2 * gains.std() / np.sqrt(len(gains)) else 0
+        gains = np.array([part.mean() for part in np.array_split(gains, min(len(gains), 8))])
+    return best if gains.mean() > (2.5 if serial else 2) * gains.std() / np.sqrt(len(gains)) else 0
