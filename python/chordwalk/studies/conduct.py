@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from chordwalk.arrays import Floats
-from chordwalk.errors import ChordwalkError, listing
+from chordwalk.errors import ChordwalkError, InvalidInput, LimitExceeded, listing
 from chordwalk.sampling.progress import Progress
 from chordwalk.sampling.streams import derived_seed
 from chordwalk.sensitivity.findings import Importance
@@ -20,7 +20,7 @@ from chordwalk.studies.journal import Record
 from chordwalk.studies.ledger import FIRST_SEARCH_RUN, Ledger
 from chordwalk.studies.readout import Readout
 from chordwalk.studies.result import StopReason, Study
-from chordwalk.studies.scenarios import Scenarios, rows_of
+from chordwalk.studies.scenarios import Scenarios
 
 
 class Conduct:
@@ -33,7 +33,7 @@ class Conduct:
         self, description: Description, space: Any, ledger: Ledger, progress: bool | None
     ) -> None:
         self.description, self.space, self.ledger = description, space, ledger
-        self.scenarios = Scenarios(space, description.sampling, ledger.seed, progress)
+        self.scenarios = Scenarios(space, description, ledger.seed, progress)
         self.progress = Progress(show=progress)
         self.records: list[Record] = []
         self.searched: list[Record] = []
@@ -117,15 +117,19 @@ class Conduct:
 
         def model(frame: pd.DataFrame) -> Floats:
             before = len(self.searched)
-            rows = rows_of(frame[list(self.readout.inputs)])
+            rows = self.scenarios.plain(frame)
             records = self._obtain(FIRST_SEARCH_RUN + before, rows, "Seeking failures", before)
             self.searched += records
             return self.readout.values(records)[:, column]
 
-        self.chance = chance.counted(self.readout.values(self.records)[:, column], output, keys)
-        left = self.description.budget - len(self.records)
+        values = self.readout.values(self.records)[:, column]
+        self.chance = chance.counted(values, output, keys)
+        left = 0 if np.isnan(values).all() else self.description.budget - len(self.records)
         seed = derived_seed(self.ledger.seed, "search")
-        self.chance = chance.searched(self.chance, model, self.space, keys, left, seed)
+        try:
+            self.chance = chance.searched(self.chance, model, self.space, keys, left, seed)
+        except (InvalidInput, LimitExceeded) as error:
+            self.notes.append(f"The search for failures could not be made. {error}")
         if self.chance.search and self.chance.search.stop_reason == "interrupted":
             raise KeyboardInterrupt
 

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from chordwalk.arrays import Floats, Mask
+from chordwalk.diagnostics.drawset import counted
 from chordwalk.display import format_value
 from chordwalk.errors import ChordwalkError, listing
 from chordwalk.sensitivity.findings import Importance
@@ -49,8 +50,9 @@ class FailedRuns:
         if not self.count:
             return []
         kinds = listing(f"{count:,} {kind}" for kind, count in self.kinds.items())
-        runs = "1 run" if self.count == 1 else f"{self.count:,} runs"
-        lines = [f"{runs} of the simulator failed ({self.share:.1%}): {kinds}."]
+        lines = [
+            f"{counted(self.count, 'run')} of the simulator failed ({self.share:.1%}): {kinds}."
+        ]
         lines += [
             f"Where {row['where']}, {row['failed_there']:.0%} failed; "
             f"elsewhere, {row['failed_elsewhere']:.1%}."

@@ -31,7 +31,7 @@ def _finished(study: Study, name: str) -> pd.Series:
 
 
 def outputs(study: Study) -> Figure:
-    with _panels(study.table.index) as (made, panels):
+    with _panels(study.table.index[study.table["runs"] > 0]) as (made, panels):
         for name, panel in panels:
             values, row = _finished(study, name), study.table.loc[name].to_dict()
             levels, counts = np.unique(values, return_counts=True)
@@ -50,7 +50,7 @@ def outputs(study: Study) -> Figure:
 
 
 def convergence(study: Study) -> Figure:
-    with _panels(study.table.index) as (made, panels):
+    with _panels(study.table.index[study.table["runs"] > 0]) as (made, panels):
         for name, panel in panels:
             values, row = _finished(study, name).to_numpy(), study.table.loc[name]
             # The first few means swing so far that they would flatten the rest.

@@ -16,6 +16,8 @@ from chordwalk.studies.journal import Record
 from chordwalk.studies.simulators import Outcome
 
 _QUOTED = 200
+# Programs write the largest float for infinity, and the square of anything near it overflows.
+_LARGEST = 1e150
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class Readout:
 
     def _row(self, reply: Any) -> list[float]:
         fields = self._fields(reply)
-        return [value if _is_number(value := fields.get(key)) else math.nan for key in self.keys]
+        return [_as_float(fields.get(key)) for key in self.keys]
 
     def _others(self, reply: Any) -> dict[str, Any]:
         if not isinstance(reply, dict) or reply.keys().isdisjoint(self.keys):
@@ -117,7 +119,7 @@ def has_number(reply: Any) -> bool:
     if isinstance(reply, dict):
         reply = list(reply.values())
     values = reply if isinstance(reply, list) else [reply]
-    return any(_is_number(value) and math.isfinite(value) for value in values)
+    return any(math.isfinite(_as_float(value)) for value in values)
 
 
 def complaint(outcome: Outcome) -> str:
@@ -127,6 +129,12 @@ def complaint(outcome: Outcome) -> str:
 
 def _is_number(value: Any) -> TypeGuard[float]:
     return isinstance(value, float) or (isinstance(value, int) and value.bit_length() < 1024)
+
+
+def _as_float(value: Any) -> float:
+    if not _is_number(value):
+        return math.nan
+    return math.copysign(math.inf, value) if abs(value) > _LARGEST else value
 
 
 def _shape(reply: Any) -> int | None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
+from chordwalk.diagnostics.drawset import counted
 from chordwalk.display import Result, Table, View, format_value, json_ready
 from chordwalk.errors import InvalidInput, listing, unknown
 from chordwalk.sensitivity.findings import Importance
@@ -80,7 +81,7 @@ class Study(Result):
             ending = "Interrupted" if self.stop_reason == "interrupted" else "Not converged"
         searched = self.total_runs - len(self.runs)
         search = f", and {searched:,} in search of failures" if searched else ""
-        return f"{ending} after {len(self.runs):,} runs{search}"
+        return f"{ending} after {counted(len(self.runs), 'run')}{search}"
 
     def findings(self) -> list[str]:
         """The answers, and then what stands against them, in sentences."""
@@ -139,7 +140,7 @@ def with_error(mean: float, half_width: float) -> str:
     if not 0 < half_width < float("inf"):
         return format_value(mean)
     places = 1 - int(f"{half_width:.1e}".partition("e")[2])
-    return " ± ".join(
-        f"{round(value, places) + 0.0:,.{max(places, 0)}f}" if abs(places) < 9 else f"{value:.6g}"
-        for value in (mean, half_width)
-    )
+    if abs(places) > 8:
+        return f"{round(mean, places):.15g} ± {half_width:.2g}"
+    rounded = (round(value, places) + 0.0 for value in (mean, half_width))
+    return " ± ".join(f"{value:,.{max(places, 0)}f}" for value in rounded)

@@ -1,6 +1,7 @@
 """An endless, numbered series of near-independent scenarios."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from chordwalk.sampling.driver import sample
 from chordwalk.sampling.run import Run
 from chordwalk.spaces.frames import state_frame
 from chordwalk.spaces.inputs import Inputs
-from chordwalk.studies.description import SamplingKeys
+from chordwalk.studies.description import Description
 
 _PILOT_ESS = 1000
 _LARGEST_CORRELATION = 0.05
@@ -23,14 +24,19 @@ class Scenarios:
     So a scenario depends only on its number and the seed, and not on how many are wanted.
     """
 
-    def __init__(self, space: Any, keys: SamplingKeys, seed: int, progress: bool | None) -> None:
-        self._progress = progress
-        run = _whole(sample(space, draws=1, seed=seed, progress=progress, **keys.model_dump()))
+    def __init__(
+        self, space: Any, description: Description, seed: int, progress: bool | None
+    ) -> None:
+        self._progress, self._counts = progress, _counts(space, description.inputs)
+        keys = description.sampling
+        run = _uninterrupted(
+            sample(space, draws=1, seed=seed, progress=progress, **keys.model_dump())
+        )
         # One systematic sweep redraws each of these inputs from its own distribution.
         swept = isinstance(space, Inputs) and not space.dependent and keys.scan == "systematic"
         self.spacing = 1
         if run.method not in ("exact", "direct") and not (swept and run.method == "gibbs"):
-            run = _whole(run.extend(ess=_PILOT_ESS, progress=progress))
+            run = _uninterrupted(run.extend(ess=_PILOT_ESS, progress=progress))
             self.spacing = _spacing(run)
         self.method = f"{keys.scan}-scan Gibbs" if run.method == "gibbs" else str(run.method)
         self.run = run
@@ -40,18 +46,30 @@ class Scenarios:
         place, chain = np.divmod(np.arange(start, stop), self.run.chains)
         draw = (place + 1) * self.spacing - 1
         if (missing := int(draw[-1]) + 1 - self.run.length) > 0:
-            self.run = _whole(self.run.extend(missing, progress=self._progress))
-        return rows_of(
+            self.run = _uninterrupted(self.run.extend(missing, progress=self._progress))
+        return self.plain(
             state_frame(self.run.draws[chain, draw], self.run.names, self.run.categories)
         )
 
+    def plain(self, frame: pd.DataFrame) -> list[list[Any]]:
+        """Rows of built-in values. A count is an int, since programs refuse "2.0" for one."""
+        whole = {name: "int64" for name in self._counts if not (frame[name] % 1).any()}
+        return frame[list(self.run.names)].astype(whole).astype(object).to_numpy().tolist()
 
-def rows_of(frame: pd.DataFrame) -> list[list[Any]]:
-    """Plain values, each column keeping its type."""
-    return frame.astype(object).to_numpy().tolist()
+
+def _counts(space: Any, written: Any) -> list[str]:
+    """The inputs with a discrete distribution, and the constants that were written as integers."""
+    marginals = space.numeric if isinstance(space, Inputs) else {}
+    given = written if isinstance(written, Mapping) else {}
+    return [
+        name
+        for name, marginal in marginals.items()
+        if not getattr(marginal, "continuous", True)
+        or (isinstance(given.get(name), int) and abs(given[name]) < 2**53)
+    ]
 
 
-def _whole(run: Run) -> Run:
+def _uninterrupted(run: Run) -> Run:
     if run.stop_reason == "interrupted":
         raise KeyboardInterrupt
     return run
