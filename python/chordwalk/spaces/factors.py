@@ -122,12 +122,6 @@ class StateIndex:
         return {str(state): place for place, state in enumerate(self._states)}
 
 
-def state_index(name: str, state: Any, states: tuple[Any, ...], several: bool = False) -> Any:
-    """Where a state stands among those of a variable; with `several`, a list of such places."""
-    find = StateIndex(name, states)
-    return find.any_of(state)[0] if several else find(state)
-
-
 def conditional_table(scope: Any, rows: Any, states: States) -> Factor:
     """From "child | parent, parent", or the tuple (parent, parent, child), and its rows."""
     if isinstance(scope, str) and scope not in states:
