@@ -1,0 +1,260 @@
+"""ASAM OpenSCENARIO parameter distributions, read as inputs and written as value sets."""
+
+import datetime
+import gzip
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+from xml.etree.ElementTree import ParseError
+from xml.sax.saxutils import quoteattr
+
+import numpy as np
+
+from chordwalk.errors import InvalidFile, InvalidInput, LimitExceeded, listing
+from chordwalk.files import PathLike, as_path, replacing
+from chordwalk.formats import xosc
+from chordwalk.formats.text import is_gzipped, read_text
+from chordwalk.formats.xosc import DEFAULT, Node
+from chordwalk.resources import require_memory
+from chordwalk.spaces.factors import MAX_ENTRIES, Categories
+from chordwalk.spaces.inputs import Inputs
+from chordwalk.spaces.marginals import Marginal
+
+_SINGLE = "DeterministicSingleParameterDistribution"
+_MULTI = "DeterministicMultiParameterDistribution"
+# The input that numbers the value sets, where nothing else can tie their parameters together.
+_SET_NUMBER = "(value set of {})"
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+Factors = dict[Any, np.ndarray]
+
+
+class ScenarioInputs(Inputs):
+    """The parameters of a ParameterValueDistribution.
+
+    Attributes:
+        scenario_file: The scenario that they belong to, as the file names it.
+        test_runs: The stated numberOfTestRuns, or the number of deterministic combinations.
+        seed: The stated randomSeed, if there is one. Sampling does not use it unasked.
+    """
+
+    scenario_file: str
+    test_runs: int
+    seed: int | float | None = None
+
+
+def read_openscenario(path: PathLike) -> ScenarioInputs:
+    """Read a ParameterValueDistribution. Deterministic combinations are equally likely."""
+    from defusedxml import DefusedXmlException, ElementTree
+
+    try:
+        root = Node(ElementTree.fromstring(read_text(path).lstrip()))
+    except ParseError as error:
+        raise InvalidFile(f"{path} is not well-formed XML: {error}.") from None
+    except DefusedXmlException:
+        raise InvalidFile(f"{path} declares XML entities. Write their values out.") from None
+    parts = {Node(child).tag for child in root.element}
+    if root.tag != "OpenSCENARIO" or "ParameterValueDistribution" not in parts:
+        raise InvalidFile(
+            f"{path} has no <ParameterValueDistribution> in <OpenSCENARIO>; its <{root.tag}> holds "
+            f"{listing(sorted(parts)) or 'nothing'}. Give the file that varies a scenario's "
+            "parameters, not the scenario or a catalog."
+        )
+    top = root.children("FileHeader", "ParameterValueDistribution")
+    found = _only(root, top, "ParameterValueDistribution")
+    children = found.children("ScenarioFile", "Stochastic", "Deterministic")
+    definition = _only(found, children, "Stochastic", "Deterministic")
+    space = (_stochastic if definition.tag == "Stochastic" else _deterministic)(definition)
+    space.scenario_file = _only(found, children, "ScenarioFile").text("filepath")
+    return space
+
+
+def _only(parent: Node, children: list[Node], *tags: str) -> Node:
+    found = [child for child in children if child.tag in tags]
+    if len(found) != 1:
+        raise parent.error(f"must hold exactly one {' or '.join(f'<{tag}>' for tag in tags)}.")
+    return found[0]
+
+
+def _named(node: Node, attribute: str) -> tuple[str, Node]:
+    if not (name := node.text(attribute).strip()):
+        raise node.error(f"has an empty {attribute}.")
+    return name, Node(node.element, name)
+
+
+def _distinct(parent: Node, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if repeated := [
+        name for name, count in Counter(name for name, _ in pairs).items() if count > 1
+    ]:
+        raise parent.error(f"gives {listing(repeated)} more than once. Keep one of each.")
+    return dict(pairs)
+
+
+def _stochastic(node: Node) -> ScenarioInputs:
+    named = (_named(child, "parameterName") for child in node.children("StochasticDistribution"))
+    space = ScenarioInputs(_distinct(node, [(name, xosc.stochastic(at)) for name, at in named]))
+    space.test_runs = int(node.number("numberOfTestRuns", least=0))
+    if "randomSeed" in node.element.attrib:
+        seed = node.number("randomSeed")
+        space.seed = int(seed) if seed.is_integer() else seed
+    return space
+
+
+def _deterministic(node: Node) -> ScenarioInputs:
+    pairs: list[tuple[str, Marginal]] = []
+    factors: Factors = {}
+    runs = 1
+    for child in node.children(_SINGLE, _MULTI):
+        if child.tag == _SINGLE:
+            name, single = _named(child, "parameterName")
+            pairs.append((name, values := xosc.deterministic(single)))
+            runs *= len(values.states)
+        else:
+            sets = child.child("ValueSetDistribution").children("ParameterValueSet")
+            pairs += _value_sets(sets, factors).items()
+            runs *= len(sets)
+    space = ScenarioInputs(_distinct(node, pairs), factors=factors)
+    space.test_runs = runs
+    return space
+
+
+def _value_sets(sets: list[Node], factors: Factors) -> dict[str, Categories]:
+    """The parameters of the sets. The factors that allow only these sets are added to `factors`."""
+    rows = []
+    for each in sets:
+        named = (_named(child, "parameterRef") for child in each.children("ParameterAssignment"))
+        rows.append(_distinct(each, [(name, child.text("value")) for name, child in named]))
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    if len(names) * len(rows) > MAX_ENTRIES:
+        raise _too_many(len(rows), names)
+    states: dict[str, tuple[Any, ...]] = {}
+    codes: dict[str, list[int]] = {}
+    for name in names:
+        index: dict[Any, int] = {}
+        values = xosc.typed([row.get(name, DEFAULT) for row in rows])
+        codes[name] = [index.setdefault(value, len(index)) for value in values]
+        states[name] = tuple(index)
+    varied = [name for name in names if len(states[name]) > 1]
+    if varied:
+        distinct, counts = np.unique([codes[name] for name in varied], axis=1, return_counts=True)
+        columns = dict(zip(varied, distinct, strict=True))
+        factors |= _ties(columns, counts, states)
+    return {name: Categories.of(name, each, np.ones(len(each))) for name, each in states.items()}
+
+
+def _ties(
+    columns: dict[str, np.ndarray], counts: np.ndarray, states: dict[str, tuple[Any, ...]]
+) -> Factors:
+    """One table of all the parameters or, if that is larger, a table of each against a key."""
+    sizes = [len(states[name]) for name in columns]
+    key = next((name for name in columns if len(states[name]) == len(counts)), None)
+    keyed = len(counts) * sum(sizes)
+    scopes: list[tuple[str, ...]] = [tuple(columns)]
+    if math.prod(sizes) > (keyed if key else MAX_ENTRIES // 4):
+        if len(counts) * max(sizes) > MAX_ENTRIES:
+            raise _too_many(len(counts), list(columns))
+        require_memory(64 * keyed, f"Reading {len(counts):,} value sets", "Split the file.")
+        if key is None:
+            key = _SET_NUMBER.format(next(iter(columns)))
+            states[key], columns[key] = tuple(range(1, len(counts) + 1)), np.arange(len(counts))
+        scopes = [(key,), *((key, name) for name in columns if name != key)]
+    factors = {scope: np.zeros([len(states[name]) for name in scope]) for scope in scopes}
+    for scope, table in factors.items():
+        table[tuple(columns[name] for name in scope)] = counts if scope == scopes[0] else 1
+    return factors
+
+
+def _too_many(sets: int, names: list[str]) -> LimitExceeded:
+    return LimitExceeded(
+        f"The {sets:,} value sets of {listing(names)} are too many to sample from: the sets times "
+        f"a parameter's distinct values may be {MAX_ENTRIES:,}, which is 4,096 sets of continuous "
+        "values. Split the file, or read the distribution from which they were drawn."
+    )
+
+
+def write_scenarios(scenarios: Any, path: PathLike, *, scenario_file: Any = None) -> None:
+    """Write scenarios as a deterministic ParameterValueDistribution, one value set a row.
+
+    Args:
+        scenarios: A DataFrame such as `run.take(100)`, a run, or a rare event.
+        scenario_file: The scenario whose parameters these are, relative to the file written, or
+            a space from `read`, which names it. None is "scenario.xosc".
+    """
+    import pandas as pd
+
+    frame = scenarios
+    if not isinstance(frame, pd.DataFrame):
+        frame = frame.to_frame() if hasattr(frame, "draws") else getattr(frame, "scenarios", None)
+    if not isinstance(frame, pd.DataFrame):
+        raise InvalidInput(
+            "scenarios must be a DataFrame with a column a parameter, a run or a rare event, "
+            f"not {type(scenarios).__name__}."
+        )
+    target = getattr(scenario_file, "scenario_file", scenario_file) or "scenario.xosc"
+    if not isinstance(target, str | os.PathLike):
+        raise InvalidInput(f"scenario_file must be a path, not {type(target).__name__}.")
+    names = [str(name) for name in frame.columns]
+    if len(set(names)) < len(names) or not all(map(str.strip, names)):
+        raise InvalidInput(f"Each parameter needs a name of its own, not {listing(names)}.")
+    columns = {
+        name: _assignments(name, column.tolist())
+        for name, (_, column) in zip(names, frame.items(), strict=True)
+        if not name.startswith(_SET_NUMBER.partition("{")[0])
+    }
+    if not columns or not len(frame):
+        raise InvalidInput("There are no scenarios to write, and a value set may not be empty.")
+    opener: Any = gzip.open if is_gzipped(as_path(path)) else open
+    with replacing(path) as scratch, opener(scratch, "wt", encoding="utf-8", newline="\n") as file:
+        file.writelines(_document(columns, os.fspath(target)))
+
+
+def _assignments(name: str, values: list[Any]) -> list[str]:
+    """A line for each row, or nothing where the scenario's own value is to hold."""
+    start = f"            <ParameterAssignment parameterRef={_quoted(name)} value="
+    lines = []
+    for row, value in enumerate(values):
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, bool):
+            value = str(value).lower()
+        if isinstance(value, str):
+            lines.append("" if value == DEFAULT else f"{start}{_quoted(value)}/>\n")
+        elif isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+            lines.append(f'{start}"{value!r}"/>\n')
+        else:
+            raise InvalidInput(
+                f"{name} is {value!r} in row {row}. Give a finite number, text or a boolean, or "
+                f"{DEFAULT!r} to keep the scenario's own value."
+            )
+    return lines
+
+
+def _quoted(text: str) -> str:
+    if _NOT_XML.search(text):
+        raise InvalidInput(f"{text!r} holds a control character, which XML cannot. Remove it.")
+    return quoteattr(text)
+
+
+def _document(columns: Mapping[str, list[str]], scenario_file: str) -> Iterator[str]:
+    date = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    yield f"""<?xml version="1.0" encoding="utf-8"?>
+<OpenSCENARIO>
+  <FileHeader revMajor="1" revMinor="1" date="{date}" description="Scenarios" author="chordwalk"/>
+  <ParameterValueDistribution>
+    <ScenarioFile filepath={_quoted(scenario_file)}/>
+    <Deterministic>
+      <{_MULTI}>
+        <ValueSetDistribution>
+"""
+    for row, lines in enumerate(zip(*columns.values(), strict=True)):
+        if not any(lines):
+            raise InvalidInput(f"Row {row} assigns no parameter, and a value set may not be empty.")
+        yield f"          <ParameterValueSet>\n{''.join(lines)}          </ParameterValueSet>\n"
+    yield f"""        </ValueSetDistribution>
+      </{_MULTI}>
+    </Deterministic>
+  </ParameterValueDistribution>
+</OpenSCENARIO>
+"""

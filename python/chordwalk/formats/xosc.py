@@ -1,0 +1,240 @@
+"""The elements of an OpenSCENARIO file, read strictly, and the distributions that they define."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Self
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from chordwalk.errors import InvalidFile, LimitExceeded, listing
+from chordwalk.spaces.factors import Categories
+from chordwalk.spaces.marginals import Distribution, Marginal, Range
+
+MAX_STATES = 1_000_000
+# The state of a parameter that a value set leaves out, so that the scenario's own value holds.
+DEFAULT = "(default)"
+
+_DOUBLE = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
+_WHOLE = re.compile(r"[-+]?\d{1,18}", re.ASCII)
+# A code such as 007, or one with more digits than a number holds, is text.
+_CODE = re.compile(r"[-+]?(0\d.*|\d{19,})", re.ASCII)
+# A Poisson count is cut off where its probabilities fall below this share of the largest.
+_NEGLIGIBLE = 1e-30
+_MOMENTS = "Give the mean and variance of the value itself, not of its logarithm."
+
+
+@dataclass(frozen=True)
+class Node:
+    """An element, with the parameter that it is about, for messages."""
+
+    element: Element
+    parameter: str | None = None
+
+    @property
+    def tag(self) -> str:
+        return self.element.tag.rpartition("}")[2]
+
+    def error(self, problem: str) -> InvalidFile:
+        about = f" of parameter {self.parameter}" if self.parameter else ""
+        return InvalidFile(f"<{self.tag}>{about} {problem}")
+
+    def children(self, *allowed: str, least: int = 1, most: float = math.inf) -> list[Self]:
+        """Any other child is an error: to skip one would change the distribution unseen."""
+        found = [type(self)(child, self.parameter) for child in self.element]
+        choices = listing(f"<{tag}>" for tag in allowed) or "no element"
+        for child in found:
+            if child.tag not in allowed:
+                raise child.error(f"is not supported in <{self.tag}>, which takes {choices}.")
+        if not least <= len(found) <= most:
+            wanted = "at least one" if len(found) < least else "only one"
+            raise self.error(f"must hold {wanted} of {choices}.")
+        return found
+
+    def child(self, *allowed: str) -> Self:
+        return self.children(*allowed, most=1)[0]
+
+    def text(self, attribute: str) -> str:
+        if (value := self.element.get(attribute)) is None:
+            raise self.error(f"needs the attribute {attribute}.")
+        return value
+
+    def number(self, attribute: str, least: float = -math.inf, *, finite: bool = True) -> float:
+        text = self.text(attribute).strip()
+        if text.startswith("$"):
+            raise self.error(
+                f'has {attribute}="{text}". References and expressions are not supported: '
+                "write the number."
+            )
+        spelled = _DOUBLE.fullmatch(text) or text in ("INF", "+INF", "-INF")
+        if not spelled or (finite and math.isinf(float(text))):
+            raise self.error(f'has {attribute}="{text}". Write a finite number, such as 12.5.')
+        if float(text) < least:
+            raise self.error(f'has {attribute}="{text}", which must be at least {least:g}.')
+        return float(text)
+
+
+def typed(texts: Sequence[str]) -> list[Any]:
+    """One parameter's values: whole numbers if all are, else numbers if all are, else text."""
+    given = {text.strip() for text in texts} - {DEFAULT}
+    if not all(
+        _DOUBLE.fullmatch(t) and not _CODE.fullmatch(t) and math.isfinite(float(t)) for t in given
+    ):
+        return list(texts)
+    kind = int if all(map(_WHOLE.fullmatch, given)) else float
+    return [DEFAULT if text.strip() == DEFAULT else kind(text) for text in texts]
+
+
+def weighted(name: str, values: Sequence[Any], weights: Sequence[float]) -> Categories:
+    """A value that is listed twice has both weights."""
+    states: dict[Any, float] = {}
+    for value, weight in zip(values, weights, strict=True):
+        states[value] = states.get(value, 0) + weight
+    return Categories.of(name, tuple(states), np.array(list(states.values()), dtype=float))
+
+
+def stochastic(node: Node) -> Marginal:
+    """The distribution in a StochasticDistribution."""
+    child = node.child(*_STOCHASTIC)
+    return _STOCHASTIC[child.tag](child)
+
+
+def deterministic(node: Node) -> Categories:
+    """The values in a DeterministicSingleParameterDistribution, equally likely."""
+    child = node.child("DistributionSet", "DistributionRange")
+    if child.tag == "DistributionRange":
+        values = _steps(child)
+    else:
+        values = typed([element.text("value") for element in child.children("Element")])
+    return weighted(str(node.parameter), values, [1.0] * len(values))
+
+
+def _limits(node: Node, *, optional: bool = False) -> tuple[float, float]:
+    """Those of the node's Range."""
+    ranges = node.children("Range", least=not optional, most=1)
+    if not ranges:
+        return -math.inf, math.inf
+    low, high = (ranges[0].number(end, finite=not optional) for end in ("lowerLimit", "upperLimit"))
+    if low > high:
+        raise ranges[0].error(f"has its lowerLimit, {low:g}, above its upperLimit, {high:g}.")
+    if not optional and math.isinf(high - low):
+        raise ranges[0].error("is too wide to compute with.")
+    return low, high
+
+
+def _steps(node: Node) -> list[Any]:
+    _limits(node)
+    if node.number("stepWidth", least=0) == 0:
+        raise node.error("needs a stepWidth above 0.")
+    ends = node.child("Range")
+    texts = [ends.text("lowerLimit"), node.text("stepWidth"), ends.text("upperLimit")]
+    # In binary, 1.1 + 2 * 0.2 passes 1.5, and the last value would be lost.
+    low, step, high = map(Decimal, texts)
+    # A step such as a third, written out to 16 digits, must still reach the end.
+    count = int((high - low) / step + Decimal("1e-9")) + 1
+    _require_few(node, count)
+    kind = int if all(_WHOLE.fullmatch(text.strip()) for text in texts[:2]) else float
+    return [kind(min(low + index * step, high)) for index in range(count)]
+
+
+def _require_few(node: Node, count: float) -> None:
+    if count > MAX_STATES:
+        raise LimitExceeded(
+            str(node.error(f"has more than {MAX_STATES:,} values. Use a continuous distribution."))
+        )
+
+
+def _weights(node: Node, parts: Sequence[Node]) -> np.ndarray:
+    weights = np.array([part.number("weight", least=0) for part in parts])
+    if not weights.any():
+        raise node.error("needs a weight above 0.")
+    return weights / weights.max()
+
+
+def _set(node: Node) -> Marginal:
+    elements = node.children("Element")
+    values = typed([element.text("value") for element in elements])
+    return weighted(str(node.parameter), values, _weights(node, elements).tolist())
+
+
+def _uniform(node: Node) -> Marginal:
+    return Range(*_limits(node))
+
+
+def _normal(node: Node) -> Marginal:
+    """Or a log-normal. Both are given by the mean and variance of the value, before any Range."""
+    from scipy import stats
+
+    mean, variance = node.number("expectedValue"), node.number("variance", least=0)
+    low, high = _limits(node, optional=True)
+    if node.tag == "NormalDistribution":
+        law: Any = stats.norm(mean, math.sqrt(variance))
+    elif mean > 0:
+        spread = math.log1p(variance / mean / mean)
+        law, low = stats.lognorm(math.sqrt(spread), scale=mean * math.exp(-spread / 2)), max(low, 0)
+    else:
+        raise node.error(f"needs an expectedValue above 0. {_MOMENTS}")
+    if variance == 0:
+        if low <= mean <= high:
+            return Range(mean, mean)
+    elif low == high and math.isfinite(low):
+        return Range(low, high)
+    elif low < high and (mass := (cut := Distribution(law, low, high)).mass()) > 0:
+        if node.tag == "LogNormalDistribution" and mass < 1e-6:
+            # Draws would pile up at one end, where the author meant the logarithm's moments.
+            raise node.error(f"has only {mass:.1g} of its probability in its Range. {_MOMENTS}")
+        return cut
+    raise node.error(f"gives no probability to its Range, from {low:g} to {high:g}.")
+
+
+def _poisson(node: Node) -> Marginal:
+    from scipy import stats
+
+    mean = node.number("expectedValue", least=0)
+    low, high = _limits(node, optional=True)
+    low, high = max(0.0, np.ceil(low)), np.floor(high)
+    likeliest, reach = min(max(np.floor(mean), low), high), np.ceil(13 * math.sqrt(mean) + 60)
+    first, last = max(low, likeliest - reach), min(high, likeliest + reach)
+    if not first <= last < math.inf or (mean == 0 and first > 0):
+        raise node.error("gives no probability to any whole number in its Range.")
+    _require_few(node, min(2 * reach, high - low))
+    counts = np.arange(first, last + 1)
+    logs = stats.poisson.logpmf(counts, mean)
+    weights = np.exp(logs - logs.max())
+    kept = weights > _NEGLIGIBLE
+    return weighted(str(node.parameter), list(map(int, counts[kept])), weights[kept].tolist())
+
+
+def _histogram(node: Node) -> Marginal:
+    """A bin's probability is its share of the weights, whatever its width."""
+    from scipy import stats
+
+    bins = node.children("Bin")
+    weights, ends = _weights(node, bins), np.array([_limits(each) for each in bins])
+    for at in np.flatnonzero((ends[:, 0] == ends[:, 1]) & (weights > 0))[:1]:
+        raise bins[at].error(
+            f"at {ends[at, 0]:g} has no width. For single values, use <ProbabilityDistributionSet>."
+        )
+    ends, weights = ends[weights > 0], weights[weights > 0]
+    # Bins may come in any order, with gaps between them, or overlap.
+    edges = np.unique(ends)
+    densities = np.zeros(len(edges) - 1)
+    for (first, last), height in zip(
+        np.searchsorted(edges, ends), weights / np.ptp(ends, axis=1), strict=True
+    ):
+        densities[first:last] += height
+    law = stats.rv_histogram((densities, edges), density=True)()
+    return Distribution(law, float(edges[0]), float(edges[-1]))
+
+
+_STOCHASTIC: dict[str, Callable[[Node], Marginal]] = {
+    "ProbabilityDistributionSet": _set,
+    "NormalDistribution": _normal,
+    "LogNormalDistribution": _normal,
+    "UniformDistribution": _uniform,
+    "PoissonDistribution": _poisson,
+    "Histogram": _histogram,
+}
