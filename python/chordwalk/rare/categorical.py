@@ -1,0 +1,153 @@
+"""Categorical inputs, independent or tied by tables, with their rarest states drawn more often."""
+
+import copy
+import functools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from chordwalk.arrays import Floats, Indices
+from chordwalk.rare.block import Block, Draws, Move, Rng
+from chordwalk.spaces.discrete import Discrete
+from chordwalk.spaces.factors import Categories, Factor
+
+# No population of a few hundred would ever show that a state rarer than this matters.
+_RARE = 1e-3
+_LIFTED_TO = 0.02
+BOOSTED_SHARE = 0.25
+_PRIOR_SHARE = 0.1
+_COMBINATIONS_AT_ONCE = 2**15
+
+
+class CategoricalBlock(Block):
+    """Its own distribution is the model's, times exp(log_boost)."""
+
+    def __init__(self, model: Discrete, rng: Rng) -> None:
+        self.names, self.width = model.names, len(model.names)
+        self._sizes = [len(model.states[name]) for name in self.names]
+        column = {name: at for at, name in enumerate(self.names)}
+        weights = [np.ones(size) for size in self._sizes]
+        self._ties: list[tuple[list[int], Floats]] = []
+        for factor in model.factors:
+            scope = [column[name] for name in factor.variables]
+            if len(scope) == 1:
+                weights[scope[0]] *= factor.values / (factor.values.max() or 1)
+            else:
+                self._ties.append((scope, _log(factor.values)))
+        weights = [
+            Categories.of(name, model.states[name], each).weights
+            for name, each in zip(self.names, weights, strict=True)
+        ]
+        rare = [(each > 0) & (each < _RARE) & (each < 0.1 / len(each)) for each in weights]
+        lifted = min(_LIFTED_TO, BOOSTED_SHARE / max(1, sum(map(np.sum, rare))))
+        boosts = [
+            np.maximum(1, lifted / np.where(where, np.maximum(each, 1e-30), 1))
+            for each, where in zip(weights, rare, strict=True)
+        ]
+        # Every variable's states stand in one array, from these offsets.
+        self._offsets = np.cumsum([0, *self._sizes[:-1]])
+        self._log_boosts = np.log(np.concatenate(boosts))
+        self._weights = self._normalised(np.concatenate(weights) * np.concatenate(boosts))
+        self._draws: Draws | None = None
+        if self._ties:
+            boosted = copy.copy(model)
+            boosted.factors = model.factors + tuple(
+                Factor(f"the weights of {name}", (name,), boost)
+                for name, boost in zip(self.names, boosts, strict=True)
+                if boost.max() > 1
+            )
+            self._draws = Draws(boosted, rng)
+            pairs = np.array([(a, b) for scope, _ in self._ties for a in scope for b in scope])
+            self._neighbours = sparse.csr_array(
+                (np.ones(len(pairs)), tuple(pairs.T)), shape=(self.width, self.width)
+            )
+
+    @property
+    def combinations(self) -> int:
+        return math.prod(self._sizes)
+
+    def every_combination(self) -> Iterator[tuple[Floats, Floats]]:
+        """The possible combinations in pieces, each with its log weight under the model."""
+        varied = np.flatnonzero(np.array(self._sizes) > 1)
+        shape = [self._sizes[at] for at in varied] + [1]
+        for first in range(0, self.combinations, _COMBINATIONS_AT_ONCE):
+            numbers = np.arange(first, min(first + _COMBINATIONS_AT_ONCE, self.combinations))
+            points = np.zeros((len(numbers), self.width))
+            points[:, varied] = np.transpose(np.unravel_index(numbers, shape))[:, :-1]
+            logs = _log(self._weights)[self._places(points)].sum(axis=1) + self._log_ties(points)
+            possible = np.isfinite(logs)
+            yield points[possible], (logs - self.log_boost(points))[possible]
+
+    def log_boost(self, points: Floats) -> Floats:
+        return self._log_boosts[self._places(points)].sum(axis=1)
+
+    def draw(self, count: int, rng: Rng) -> Floats:
+        if self._draws is not None:
+            return self._draws.take(count)
+        return self._independent(self._weights, count, rng)
+
+    def values(self, points: Floats) -> Floats:
+        return points
+
+    def moves(self, points: Floats, scores: Floats) -> list[Move]:
+        counts = np.bincount(self._places(points).ravel(), minlength=len(self._weights))
+        fitted = (1 - _PRIOR_SHARE) * counts / len(points) + _PRIOR_SHARE * self._weights
+        return [self._cross, functools.partial(self._redraw, fitted)]
+
+    def _cross(self, points: Floats, step: float, rng: Rng) -> tuple[Floats, Floats]:
+        """Take some variables from a fresh draw, with all that differ and are tied to them.
+
+        Swapping such a cluster leaves the product of the two points' weights as it was (Houdayer
+        2001), so the move is always accepted, and it crosses the zeros that trap single updates.
+        """
+        fresh, taken = self.draw(len(points), rng), self._choose(len(points), step, rng)
+        if self._ties:
+            differs = fresh != points
+            taken &= differs
+            while (reached := (taken @ self._neighbours > 0) & differs & ~taken).any():
+                taken |= reached
+        return np.where(taken, fresh, points), np.zeros(len(points))
+
+    def _redraw(
+        self, shares: Floats, points: Floats, step: float, rng: Rng
+    ) -> tuple[Floats, Floats]:
+        """Redraw some variables from the shares that their states have in the level set."""
+        fresh = self._independent(shares, len(points), rng)
+        proposals = np.where(self._choose(len(points), step, rng), fresh, points)
+        logs = _log(self._weights / np.maximum(shares, 1e-300))
+        after, before = (
+            logs[self._places(each)].sum(axis=1) + self._log_ties(each)
+            for each in (proposals, points)
+        )
+        return proposals, after - before
+
+    def _choose(self, count: int, step: float, rng: Rng) -> np.ndarray:
+        chosen = rng.random((count, self.width)) < step
+        chosen[np.arange(count), rng.integers(self.width, size=count)] = True
+        return chosen
+
+    def _independent(self, shares: Floats, count: int, rng: Rng) -> Floats:
+        uniform = rng.random((self.width, count))
+        parts = np.split(shares, self._offsets[1:])
+        return np.transpose(
+            [Categories((), part).quantile(row) for part, row in zip(parts, uniform, strict=True)]
+        )
+
+    def _places(self, points: Floats) -> Indices:
+        return points.astype(np.intp) + self._offsets
+
+    def _log_ties(self, points: Floats) -> Floats:
+        states = points.astype(np.intp).T
+        return sum(
+            (logs[tuple(states[scope])] for scope, logs in self._ties), np.zeros(len(points))
+        )
+
+    def _normalised(self, weights: Floats) -> Floats:
+        return weights / np.repeat(np.add.reduceat(weights, self._offsets), self._sizes)
+
+
+def _log(weights: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(weights)

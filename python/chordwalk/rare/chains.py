@@ -1,0 +1,201 @@
+"""Markov chains that keep to one level set, and the tuning of their moves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from chordwalk.arrays import Floats, Indices
+from chordwalk.rare.block import Move, Rng
+from chordwalk.rare.categorical import BOOSTED_SHARE
+from chordwalk.rare.coordinates import Coordinates
+from chordwalk.rare.scoring import Scorer
+from chordwalk.rare.screen import Screen
+
+_DECADES = 40
+_FITTED_ROWS = 1500
+_RANKS = 200
+_ACCEPTANCE = 0.35
+# Shared among all moves, however poor they look: one of them may be all that reaches some part.
+_EXPLORATION = 0.15
+# The share of moves that ignore the screen, so that no part of a level set is sealed off.
+_UNSCREENED = 0.1
+# Chains are long enough for their scores to lose this much autocorrelation, summed over steps.
+_MIXING = 2.5
+MIN_LENGTH, MAX_LENGTH = 4, 200
+
+
+@dataclass(frozen=True)
+class Particles:
+    """Points, their inputs and scores. A family is all that descend from one independent draw."""
+
+    points: Floats
+    values: Floats
+    scores: Floats
+    families: Indices
+    log_boosts: Floats
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, rows: Indices) -> Self:
+        return type(self)(*(array.take(rows, axis=0) for array in vars(self).values()))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """A copy of them all, one after another."""
+        return cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+
+
+@dataclass(frozen=True)
+class Tilt:
+    """How much more often than they occur a level's chains visit points with rare states.
+
+    The boost of rare states is scaled decade by decade, so that each decade has a small share of
+    the population, or its true share if that is more. A rare state is then neither lost nor
+    allowed to crowd out the points that hold the probability.
+    """
+
+    log_scales: Floats = field(default_factory=lambda: np.zeros(_DECADES))
+
+    @classmethod
+    def fit(cls, log_boosts: Floats, weights: Floats) -> Self:
+        """From points and their weights under the space's own distribution."""
+        decades = _decades(log_boosts)
+        true = np.bincount(decades, weights) / weights.sum()
+        boosted = np.bincount(decades, weights / weights.sum() * np.exp(log_boosts))
+        seen = np.flatnonzero(true)
+        scales = np.log((true[seen] + BOOSTED_SHARE / len(seen)) / boosted[seen])
+        return cls(np.interp(np.arange(_DECADES), seen, scales - scales[0]))
+
+    def log_scale(self, log_boosts: Floats) -> Floats:
+        return self.log_scales[_decades(log_boosts)]
+
+    def weights(self, particles: Particles) -> Floats:
+        """What undoes the tilt."""
+        return np.exp(-particles.log_boosts - self.log_scale(particles.log_boosts))
+
+
+def _decades(log_boosts: Floats) -> Indices:
+    return np.minimum(np.ceil(log_boosts / np.log(10)), _DECADES - 1).astype(np.intp)
+
+
+def resample(weights: Floats, count: int, rng: Rng) -> Indices:
+    """Systematic resampling: each row is taken within one of its expected number of times."""
+    edges = np.cumsum(weights)
+    marks = (np.arange(count) + rng.random()) * (edges[-1] / count)
+    return np.minimum(np.searchsorted(edges, marks, side="right"), len(weights) - 1)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A random choice among moves, undone where it leaves the set `score >= level`.
+
+    Attributes:
+        record: For each move, the recent tries, model runs, and autocorrelation lost.
+        ranks: Scores from the level set, in order, by which a move's progress is measured.
+    """
+
+    level: float
+    tilt: Tilt
+    moves: Sequence[tuple[slice, Move]]
+    screen: Screen | None
+    steps: Floats
+    record: Floats
+    ranks: Floats
+
+    @classmethod
+    def fit(
+        cls,
+        space: Coordinates,
+        level: float,
+        particles: Particles,
+        weights: Floats,
+        earlier: Self | None,
+        rng: Rng,
+    ) -> Self:
+        """From weighted points of the level set. Steps carry over from an earlier kernel."""
+        tilt = Tilt.fit(particles.log_boosts, weights)
+        count = min(len(particles), max(_FITTED_ROWS, 8 * space.width))
+        typical = particles[resample(weights / tilt.weights(particles), count, rng)]
+        moves = space.moves(typical.points, typical.scores)
+        steps = earlier.steps if earlier else np.full(len(moves), 0.7)
+        record = earlier.record if earlier else np.zeros((3, len(moves)))
+        ranks = np.sort(typical.scores)[:: max(1, count // _RANKS)]
+        screen = Screen.fit(typical.values, typical.scores)
+        return cls(level, tilt, moves, screen, steps, record, ranks)
+
+    @property
+    def shares(self) -> Floats:
+        """How often each move is chosen: mostly the one that gains the most for a model run."""
+        tries, runs, progress = self.record
+        merit = ((progress + 0.5) / (runs + 0.2 * tries + 2)) ** 4
+        return (1 - _EXPLORATION) * merit / merit.sum() + _EXPLORATION / len(merit)
+
+    @property
+    def length(self) -> int:
+        """The states that a chain should have, its start among them."""
+        tries, _, progress = self.record
+        pace = self.shares @ (progress / np.maximum(tries, 1))
+        return int(np.clip(np.ceil(1 + _MIXING / max(pace, 1e-9)), MIN_LENGTH, MAX_LENGTH))
+
+    def step(
+        self, space: Coordinates, scorer: Scorer, chains: Particles, rng: Rng
+    ) -> tuple[Particles, Floats]:
+        """Move each chain once. Also count each move's tries, runs, progress and acceptances."""
+        count = len(chains)
+        choices = np.searchsorted(np.cumsum(self.shares)[:-1], rng.random(count))
+        points, ratios = chains.points.copy(), np.empty(count)
+        for choice, (part, move) in enumerate(self.moves):
+            if len(rows := np.flatnonzero(choices == choice)):
+                before = points.take(rows, axis=0)[:, part]
+                points[rows, part], ratios[rows] = move(before, self.steps[choice], rng)
+        boosts = space.log_boost(points)
+        if space.categorical is not None:
+            ratios += self.tilt.log_scale(boosts) - self.tilt.log_scale(chains.log_boosts)
+        passed = ratios > -rng.standard_exponential(count)
+        changed = (points != chains.points).any(axis=1) if space.repeats else passed
+        # A noisy model must be asked again even where nothing has changed.
+        run = np.flatnonzero(passed & (changed | scorer.noisy))
+        values = space.values(points.take(run, axis=0))
+        if self.screen is not None:
+            same = self.screen.passes(values) == self.screen.passes(chains.values).take(run)
+            same = np.flatnonzero(same | (rng.random(len(run)) < _UNSCREENED))
+            run, values = run[same], values.take(same, axis=0)
+        scores = scorer(values)
+        inside = np.flatnonzero(scores >= self.level)
+        moved, scores = run[inside], scores[inside]
+
+        progress = self._progress(chains.scores[moved], scores)
+        kinds = len(self.moves)
+        counts = np.empty((4, kinds))
+        counts[0] = np.bincount(choices, minlength=kinds)
+        counts[1] = np.bincount(choices[run], minlength=kinds)
+        counts[2] = np.bincount(choices[moved], progress, kinds)
+        counts[3] = np.bincount(choices[moved], minlength=kinds)
+        if not scorer.noisy:
+            counts[3] += np.bincount(choices[passed & ~changed], minlength=kinds)
+        after = Particles.join([chains])
+        after.points[moved], after.values[moved] = points.take(moved, 0), values.take(inside, 0)
+        after.scores[moved], after.log_boosts[moved] = scores, boosts[moved]
+        return after, counts
+
+    def tuned(self, counts: Floats) -> Self:
+        """The kernel after learning from the counts of some steps."""
+        tries, accepted = counts[0], counts[3]
+        steps = self.steps * np.exp(1.5 * (accepted - _ACCEPTANCE * tries) / (tries + 10))
+        record = self.record * (100 / (100 + tries)) * 0.9 + counts[:3]
+        return replace(self, steps=np.clip(steps, 1e-12, 1), record=record)
+
+    def _progress(self, before: Floats, after: Floats) -> Floats:
+        """Its mean is about one less the lag-1 autocorrelation of the scores.
+
+        They are put on an exponential scale, since it is the highest that seed the next levels.
+        """
+        # Where most scores are tied, only having moved shows progress.
+        if self.ranks[0] == self.ranks[int(0.9 * len(self.ranks))]:
+            return np.full(len(after), 0.5)
+        below = np.searchsorted(self.ranks, np.stack([before, after]))
+        heights = np.log1p(below * (-1 / (len(self.ranks) + 1)))
+        return 0.5 * (heights[1] - heights[0]) ** 2 + 0.03

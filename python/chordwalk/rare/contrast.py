@@ -1,0 +1,75 @@
+"""How each input's distribution in the event differs from its distribution overall."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from chordwalk.arrays import Floats
+
+_BINS = 30
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """One input, overall and in the event.
+
+    Attributes:
+        difference: The largest gap between the two distribution functions or, for a category,
+            the total variation distance. Both run from 0 to 1.
+        state: For a category, the state whose share grows the most.
+        overall, failing: That state's share, or a number's mean.
+        bins: The states, or the edges of the bins of `shares`, which has a row for each side.
+    """
+
+    name: str
+    difference: float
+    state: Any
+    overall: float
+    failing: float
+    bins: Sequence[Any]
+    shares: Floats
+
+
+def contrasts(
+    names: Sequence[str],
+    categories: Mapping[str, Sequence[Any]],
+    overall: tuple[Floats, Floats],
+    failing: tuple[Floats, Floats],
+) -> list[Contrast]:
+    """From two samples, each as rows and weights that sum to 1. The largest comes first."""
+    found = []
+    samples = [(np.ascontiguousarray(rows.T), weights) for rows, weights in (overall, failing)]
+    for column, name in enumerate(names):
+        sides = [(columns[column], weights) for columns, weights in samples]
+        if name in categories:
+            found.append(_of_states(name, categories[name], sides))
+        else:
+            found.append(_of_numbers(name, sides))
+    return sorted(found, key=lambda contrast: -contrast.difference)
+
+
+def _of_states(name: str, states: Sequence[Any], sides: list[tuple[Floats, Floats]]) -> Contrast:
+    shares = np.array([np.bincount(v.astype(np.intp), w, len(states)) for v, w in sides], float)
+    growth = shares[1] - shares[0]
+    most = int(growth.argmax())
+    overall, failing = shares[:, most].tolist()
+    return Contrast(name, np.abs(growth).sum() / 2, states[most], overall, failing, states, shares)
+
+
+def _of_numbers(name: str, sides: list[tuple[Floats, Floats]]) -> Contrast:
+    (usual, usual_weights), (failing, weights) = sides
+    values = np.append(usual, failing)
+    order = values.argsort()
+    values = values[order]
+    gaps = np.append(usual_weights, -weights)[order].cumsum()[:-1]
+    difference = float(np.abs(gaps[values[1:] > values[:-1]]).max(initial=0))
+    span = (values[-1] - values[0]) or 1.0
+    places = [np.minimum((v - values[0]) * (_BINS / span), _BINS - 1) for v, _ in sides]
+    shares = [
+        np.bincount(p.astype(np.intp), w, _BINS) for p, (_, w) in zip(places, sides, strict=True)
+    ]
+    edges = (values[0] + span / _BINS * np.arange(_BINS + 1)).tolist()
+    means = float(usual @ usual_weights), float(failing @ weights)
+    return Contrast(name, min(difference, 1.0), None, *means, edges, np.array(shares))

@@ -1,0 +1,142 @@
+"""Independent numeric inputs, each moved as its standard normal score."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from chordwalk.arrays import Floats
+from chordwalk.rare.block import Block, Move, Rng, ascent, cut_below, effective_rows, principal_axes
+from chordwalk.spaces.marginals import Distribution, Range
+
+_FREEDOM = 4
+# Past this normal score, a cumulative probability has too few digits left.
+_FAR = 6.5
+
+
+class NormalBlock(Block):
+    def __init__(self, marginals: Mapping[str, Range | Distribution]) -> None:
+        self.names, self.width = tuple(marginals), len(marginals)
+        self._shift, self._scale = np.zeros(self.width), np.ones(self.width)
+        # A call to SciPy costs as much as a thousand values, so equal marginals share one.
+        alike: dict[Any, tuple[Range | Distribution, list[int]]] = {}
+        for column, marginal in enumerate(marginals.values()):
+            law = getattr(marginal, "scipy", None)
+            key = id(law), marginal.low, marginal.high
+            alike.setdefault(key, (marginal, []))[1].append(column)
+        self._curved = []
+        for marginal, columns in alike.values():
+            if isinstance(marginal, Distribution) and _is_normal(marginal):
+                law = marginal.scipy
+                self._shift[columns], self._scale[columns] = law.mean(), law.std()
+            else:
+                self._curved.append((marginal, columns))
+
+    def draw(self, count: int, rng: Rng) -> Floats:
+        return rng.standard_normal((count, self.width))
+
+    def values(self, points: Floats) -> Floats:
+        values = points * self._scale
+        values += self._shift
+        for marginal, columns in self._curved:
+            scores = points[:, columns]
+            values[:, columns] = _from_score(marginal, scores.ravel()).reshape(scores.shape)
+        return values
+
+    def moves(self, points: Floats, scores: Floats) -> list[Move]:
+        if len(points) < 2 * self.width:  # Too few to fit anything to.
+            return [_plain] * 3
+        slope = ascent(points, scores)
+        along = points @ slope
+
+        # James-Stein shrinkage: in many dimensions most of the centre, across the slope, is noise.
+        lead = along.mean() * slope
+        rest = points.mean(axis=0) - lead
+        rest *= max(0.0, 1 - (self.width - 1) / effective_rows(points) / (rest @ rest + 1e-300))
+        variances, directions, (low, high) = principal_axes(points)
+        real = ((variances < low) | (variances > high)) & (variances > 1e-28)
+        fitted = _Fitted(lead + rest, directions[:, real], np.sqrt(variances[real]))
+        return [_plain, functools.partial(_beyond, slope, cut_below(along)), fitted]
+
+
+def _plain(points: Floats, step: float, rng: Rng) -> tuple[Floats, Floats]:
+    """A Crank-Nicolson step (Cotter et al. 2013). A step of 1 is an independent draw."""
+    proposals = rng.standard_normal(points.shape)
+    if step < 1:
+        proposals *= step
+        proposals += np.sqrt(1 - step**2) * points
+    return proposals, np.zeros(len(points))
+
+
+def _beyond(
+    slope: Floats, cut: float, points: Floats, step: float, rng: Rng
+) -> tuple[Floats, Floats]:
+    """The same step within the half-space `slope . x > cut`. A point outside it stays."""
+    proposals, ratios = _plain(points, step, rng)
+    along, mass = points @ slope, special.ndtr(-cut)
+    # Along the slope, step on the normal score of the truncated law.
+    tails = np.clip(special.ndtr(-along) / mass, 1e-300, 1 - 1e-16)
+    stepped, _ = _plain(special.ndtri(tails), step, rng)
+    target = -special.ndtri(np.clip(special.ndtr(stepped) * mass, 1e-300, 1 - 1e-16))
+    proposals += (target - proposals @ slope)[:, None] * slope
+    ratios[along <= cut] = -np.inf
+    return proposals, ratios
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """The same step, reversible for a law that is fitted to the level set.
+
+    It is standard normal about `centre`, but along the orthonormal `directions` it is Student's t
+    with `spreads`. A normal law there would be thinner than the level set's exponential tail, in
+    which the next level lies, and each level's fit would be narrower than the last.
+    """
+
+    centre: Floats
+    directions: Floats
+    spreads: Floats
+
+    def __call__(self, points: Floats, step: float, rng: Rng) -> tuple[Floats, Floats]:
+        kept, shape = np.sqrt(1 - step**2), (_FREEDOM + len(self.spreads)) / 2
+        before, distances = self._log_weight(points)
+        # A t is a normal with a random scale. Draw that scale given the point.
+        scales = np.sqrt((_FREEDOM + distances) / (2 * rng.standard_gamma(shape, len(points))))
+        proposals = rng.standard_normal(points.shape)
+        stretch = scales[:, None] * self.spreads - 1
+        proposals += (proposals @ self.directions * stretch) @ self.directions.T
+        proposals *= step
+        proposals += (1 - kept) * self.centre + kept * points
+        return proposals, self._log_weight(proposals)[0] - before
+
+    def _log_weight(self, points: Floats) -> tuple[Floats, Floats]:
+        """The standard normal density over this law's, and the squared distance in the t."""
+        squares = (points @ self.directions - self.centre @ self.directions) ** 2
+        distances = squares @ self.spreads**-2
+        heavy = (_FREEDOM + len(self.spreads)) / 2 * np.log1p(distances / _FREEDOM)
+        return heavy - squares.sum(axis=1) / 2 - points @ self.centre, distances
+
+
+def _is_normal(marginal: Distribution) -> bool:
+    family = getattr(marginal.scipy, "dist", None)
+    whole = (marginal.low, marginal.high) == (-np.inf, np.inf)
+    return whole and getattr(family, "name", "") == "norm"
+
+
+def _from_score(marginal: Range | Distribution, scores: Floats) -> Floats:
+    values = marginal.quantile(special.ndtr(scores))
+    if isinstance(marginal, Distribution) and (far := np.abs(scores) > _FAR).any():
+        law, tail = marginal.scipy, marginal.mass() * special.ndtr(-np.abs(scores[far]))
+        classic = hasattr(law, "ppf")
+        lower, survival, upper = (
+            (law.ppf, law.sf, law.isf) if classic else (law.icdf, law.ccdf, law.iccdf)
+        )
+        with np.errstate(all="ignore"):
+            ends = lower(law.cdf(marginal.low) + tail), upper(survival(marginal.high) + tail)
+        exact = np.clip(np.where(scores[far] < 0, *ends), marginal.low, marginal.high)
+        # Some of SciPy's laws have no inverse of their own that far out.
+        usable = np.isfinite(exact) & (marginal.continuous | (scores[far] > 0))
+        values[far] = np.where(usable, exact, values[far])
+    return values

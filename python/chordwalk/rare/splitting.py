@@ -1,0 +1,311 @@
+"""Multilevel splitting: a pilot that finds the levels, and rounds that climb them without bias."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from chordwalk.arrays import Floats
+from chordwalk.errors import CallbackError
+from chordwalk.rare.block import Rng
+from chordwalk.rare.chains import MAX_LENGTH, MIN_LENGTH, Kernel, Particles, Tilt, resample
+from chordwalk.rare.coordinates import Coordinates
+from chordwalk.rare.scoring import Scorer
+
+SMALLEST = 1e-20
+FIRST_DRAWS = 100
+_FRACTION = 0.15
+# The threshold is the next level once this share is past it. Plain draws need no pilot, so they
+# are the cheaper way for longer.
+_LAST_FRACTION, _PLAIN_FRACTION = 0.075, 0.02
+_SURVIVORS = 20
+_PLATEAU_STATES = 2**17
+_MAX_LEVELS = 300
+_VALUES_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class Climb:
+    """One pass up the levels.
+
+    Attributes:
+        size: What the pass counts for when it is pooled with others, fixed before it ran.
+        probabilities: Of reaching each level.
+        top: The points that reached the last level, and `weights`, which sum to its probability.
+        roots: Each family's share of the first draws.
+        variance: The relative variance that the levels would give if they were independent.
+    """
+
+    size: float
+    probabilities: Floats
+    top: Particles
+    weights: Floats
+    roots: Floats
+    variance: float
+
+
+class _Population:
+    """The states that one level's chains have visited. Only those from `keep` up are stored."""
+
+    def __init__(self, mass: float | None, tilt: Tilt, keep: float) -> None:
+        # The level set's probability times the mean tilt. The first draws normalise themselves.
+        self._mass, self._tilt, self.keep = mass, tilt, keep
+        self._parts: list[Particles] = []
+        self._chains: list[np.ndarray] = []
+        self._roots: list[Floats] = []
+        self.states = self.chains = 0
+
+    def add(self, particles: Particles) -> None:
+        kept = np.flatnonzero(particles.scores >= self.keep)
+        self._parts.append(particles[kept])
+        self.states += len(particles)
+        if self._mass is None:
+            self._roots.append(self._tilt.weights(particles) * ~np.isnan(particles.scores))
+            self._chains.append(kept + self.chains)
+            self.chains += len(particles)
+        else:
+            self._chains.append(kept)
+            self.chains = max(self.chains, len(particles))
+
+    @property
+    def roots(self) -> Floats:
+        weights = np.concatenate(self._roots)
+        return weights / (weights.sum() or 1)
+
+    def held(self) -> tuple[Particles, Floats, np.ndarray]:
+        """The stored states, the probability that each stands for, and each one's chain."""
+        if len(self._parts) > 1:
+            self._parts = [Particles.join(self._parts)]
+            self._chains = [np.concatenate(self._chains)]
+        if self._mass is None:
+            unit = 1 / (sum(map(np.sum, self._roots)) or 1)
+        else:
+            unit = self._mass / self.states
+        return self._parts[0], unit * self._tilt.weights(self._parts[0]), self._chains[0]
+
+    def reaching(self, level: float) -> tuple[Particles, Floats, float]:
+        """The states from a level up, their probabilities, and the relative variance of the sum."""
+        particles, weights, chains = self.held()
+        if len(up := np.flatnonzero(particles.scores >= level)) < len(particles):
+            particles, weights, chains = particles[up], weights[up], chains[up]
+        shares = np.bincount(chains, weights) / (weights.sum() or 1)
+        return particles, weights, max(0.0, shares @ shares - 1 / self.chains)
+
+
+class Ladder:
+    """The levels up to a threshold, with the kernel that moves within each but the last."""
+
+    def __init__(self, space: Coordinates, scorer: Scorer, threshold: float, rng: Rng) -> None:
+        self._space, self._scorer, self._rng = space, scorer, rng
+        self.threshold = threshold
+        self.levels: list[float] = []
+        self._kernels: list[Kernel] = []
+        # The share of each level's population that reaches the next, and its runs for each size.
+        self._fractions, self._costs = np.empty(0), np.empty(0)
+        self._pilot_chains = self._fitted_size = 0.0
+        # If the pilot stalls: how many independent tries, at least, found no way up.
+        self.misses = 0.0
+        # The tries and the failed runs in the highest level set.
+        self.top_runs = np.zeros(2)
+
+    @property
+    def complete(self) -> bool:
+        return self.levels[-1:] == [self.threshold]
+
+    @property
+    def cost(self) -> float:
+        """The model runs that a climb takes for each unit of its size."""
+        return float(self._costs.sum())
+
+    @property
+    def largest_size(self) -> float:
+        """What keeps the stored states of a climb within a fixed amount of memory."""
+        lengths = [1, *(kernel.length for kernel in self._kernels)]
+        stored = max(self._widths() * np.maximum(1, lengths * self._fractions))
+        stored *= self._space.width + len(self._space.names) + 4
+        return max(self._pilot_chains, 4 * _VALUES_AT_ONCE / stored)
+
+    def explore(self, patience: float) -> Climb:
+        """Find the levels, and tune the moves on the way. That biases its estimate a little.
+
+        `patience` limits the first draws where the score is flat.
+        """
+        scorer = self._scorer
+        # Each step waits for all of its runs, so it should fill whole sets of workers.
+        chains = 16 * min(int(np.clip(self._space.width // 4, 7, 25)), max(2, scorer.left // 3200))
+        self._pilot_chains = self._fitted_size = chains
+        population = _Population(None, Tilt(), -np.inf)
+        source = self._first_draws(population, 5 * chains)
+        kernel, mass, variance = None, 1.0, 0.0
+        probabilities, costs, fractions = [], [], []
+        top, weights, roots = None, np.empty(0), np.empty(0)
+        while True:
+            before = scorer.runs
+            level = self._next_level(population, source, mass, patience)
+            if top is None:
+                top, weights, _ = population.held()
+                roots = population.roots
+                if not len(top):
+                    raise CallbackError(f"All of the model's first {scorer.runs:,} runs failed.")
+            if level is None:
+                self.misses = 1 / roots.max() if kernel is None else population.states / 4
+                self.misses /= kernel.length if kernel else 1
+                break
+            top, weights, spread = population.reaching(level)
+            self.levels.append(level)
+            costs.append(max(1, scorer.runs - before) / population.chains)
+            mass, variance = float(weights.sum()), variance + spread
+            probabilities.append(mass)
+            # Counted in effective points: a tilt lets many through where little probability does.
+            fractions.append(1 / np.sum((weights / mass) ** 2) / population.states)
+            if self.complete or mass < SMALLEST or len(self.levels) == _MAX_LEVELS:
+                break
+            earlier = self._kernels[-1] if self._kernels else None
+            kernel = Kernel.fit(self._space, level, top, weights, earlier, self._rng)
+            self._kernels.append(kernel)
+            starts, population = self._split(top, weights, kernel, chains, -np.inf)
+            source = self._tuning_walk(starts, population)
+            patience = min(_PLATEAU_STATES, 10 * self._space.combinations)
+        self._fractions = np.array(fractions)
+        self._costs = np.array(costs) * self._widths()
+        size = len(roots) / self._widths()[0] if self.levels else 0.0
+        return Climb(size, np.array(probabilities), top, weights, roots, variance)
+
+    def climb(self, size: float) -> Climb:
+        """An unbiased pass: its levels and moves are fixed beforehand, and retuned only after."""
+        scorer, widths = self._scorer, self._widths()
+        population = _Population(None, Tilt(), self.levels[0])
+        probabilities, variance = np.zeros(len(self.levels)), 0.0
+        refit = size >= 1.5 * self._fitted_size and self._fitted_size < 30 * self._space.width
+        top, weights = None, np.empty(0)
+        for stage, level in enumerate(self.levels):
+            # Fewer chains on the remaining levels cost precision; running out would cost more.
+            affordable = 0.97 * scorer.left / self._costs[stage:].sum()
+            count = max(1, round(min(size, affordable) * widths[stage]))
+            before = scorer.runs, scorer.failed
+            if top is None:
+                self._draw(population, count)
+                roots = population.roots
+            else:
+                population = self._walk(stage - 1, top, weights, count, refit)
+            top, weights, spread = population.reaching(level)
+            spent = np.subtract((scorer.runs, scorer.failed), before)
+            self._costs[stage] = max(1, spent[0]) / count * widths[stage]
+            probabilities[stage], variance = weights.sum(), variance + spread
+            if not len(top):
+                break
+        else:
+            self.top_runs += spent
+        assert top is not None
+        if refit:
+            self._fitted_size = size
+        return Climb(size, probabilities, top, weights, roots, variance)
+
+    def _widths(self) -> Floats:
+        """Each level's chains for a unit of size: more where few get through (Neyman's rule)."""
+        odds = np.maximum(1 / self._fractions - 1, 0.25)
+        widths = np.sqrt(odds / (1 / _FRACTION - 1))
+        widths[:1] *= 2 * MIN_LENGTH  # Independent draws are worth more than states of a chain.
+        return widths
+
+    def _draw(self, population: _Population, count: int) -> None:
+        piece = max(FIRST_DRAWS, _VALUES_AT_ONCE // (4 * len(self._space.names)))
+        count = min(count, self._scorer.left)
+        for first in range(0, count, piece):
+            points = self._space.draw(min(piece, count - first), self._rng)
+            families = population.states + np.arange(len(points))
+            values, boosts = self._space.values(points), self._space.log_boost(points)
+            population.add(Particles(points, values, self._scorer(values), families, boosts))
+
+    def _split(
+        self, top: Particles, weights: Floats, kernel: Kernel, count: int, keep: float
+    ) -> tuple[Particles, _Population]:
+        tilted = weights / kernel.tilt.weights(top)
+        starts = top[resample(tilted, count, self._rng)]
+        population = _Population(float(tilted.sum()), kernel.tilt, keep)
+        population.add(starts)
+        return starts, population
+
+    def _walk(
+        self, index: int, top: Particles, weights: Floats, count: int, refit: bool
+    ) -> _Population:
+        kernel = self._kernels[index]
+        chains, population = self._split(top, weights, kernel, count, self.levels[index + 1])
+        counts = np.zeros((4, len(kernel.moves)))
+        for _ in range(kernel.length - 1):
+            if self._scorer.left < count:
+                break
+            chains, more = kernel.step(self._space, self._scorer, chains, self._rng)
+            population.add(chains)
+            counts += more
+        kernel = kernel.tuned(counts)
+        if refit:
+            ends = kernel.tilt.weights(chains)
+            kernel = Kernel.fit(self._space, kernel.level, chains, ends, kernel, self._rng)
+        self._kernels[index] = kernel
+        return population
+
+    def _first_draws(self, population: _Population, wanted: int) -> Iterator[None]:
+        """Draw what a level needs, and half as many again each time that more are asked for."""
+        self._draw(population, FIRST_DRAWS)
+        particles, weights, _ = population.held()
+        if weights[particles.scores >= self.threshold].sum() < _LAST_FRACTION:
+            self._draw(population, wanted - FIRST_DRAWS)
+        yield
+        while self._scorer.left:
+            self._draw(population, population.states // 2)
+            yield
+
+    def _tuning_walk(self, chains: Particles, population: _Population) -> Iterator[None]:
+        """Walk until the scores have mixed, and half as far again each time that more is asked."""
+        kernels, scorer, length = self._kernels, self._scorer, 1
+
+        def advance() -> None:
+            nonlocal chains, length
+            chains, counts = kernels[-1].step(self._space, scorer, chains, self._rng)
+            kernels[-1] = kernels[-1].tuned(counts)
+            population.add(chains)
+            length += 1
+
+        while length < max(5, kernels[-1].length) and scorer.left >= len(chains):
+            advance()
+        states, weights, _ = population.held()
+        fitted = Kernel.fit(self._space, self.levels[-1], states, weights, kernels[-1], self._rng)
+        # The chains are spread by the tilt that they have had, so it must not change under them.
+        kernels[-1] = replace(fitted, tilt=kernels[-1].tilt)
+        yield
+        while scorer.left >= len(chains):
+            for _ in range(min(length // 2, MAX_LENGTH, scorer.left // len(chains))):
+                advance()
+            yield
+
+    def _next_level(
+        self, population: _Population, source: Iterator[None], mass: float, patience: float
+    ) -> float | None:
+        """The score that about `_FRACTION` of the population reaches, or None if all are tied."""
+        last = _LAST_FRACTION if self.levels else _PLAIN_FRACTION
+        level = None
+        for _ in source:
+            particles, weights, chains = population.held()
+            scores = np.minimum(particles.scores, self.threshold)
+            if population.keep == -np.inf and len(scores):
+                # A level that every point reaches would be no step up.
+                lowest = np.nextafter(scores.min(), np.inf)
+                population.keep = min(float(lowest), self.threshold)
+            values, tied = np.unique(scores, return_inverse=True)
+            shares = np.bincount(tied, weights)[::-1].cumsum()[::-1] / mass
+            counts = np.bincount(tied)[::-1].cumsum()[::-1]
+            if (higher := values >= population.keep).any():
+                level = float(values[higher][0])
+                if values[-1] == self.threshold and shares[-1] >= last and counts[-1] >= 5:
+                    return self.threshold
+                if (usable := higher & (counts >= _SURVIVORS)).any():
+                    level = float(
+                        values[usable][np.abs(np.log(shares[usable] / _FRACTION)).argmin()]
+                    )
+                    # One lucky chain that then stands still is no sample of the next level set.
+                    if len(np.unique(chains[scores >= level])) >= min(8, population.chains // 4):
+                        return level
+            if population.states >= patience or not len(scores):
+                break
+        return level
