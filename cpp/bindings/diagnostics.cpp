@@ -59,7 +59,6 @@ void bind_diagnostics(py::module_& module) {
   PYBIND11_NUMPY_DTYPE(RankSummary, finite, varies, ess_bulk, ess_tail, rhat, ess_within,
                        tested_rhat, rhat_limit, folded, odd_chain, still_chains, fewest_moves,
                        quantiles, quantile_mcse);
-  module.attr("FEWEST_DRAWS") = kFewestDraws;
   module.def("summarize", &summarize_array, py::arg("draws"), py::arg("variables"),
              py::arg("states"), py::arg("false_alarm"), py::arg("quantile_errors"),
              py::arg("threads"));

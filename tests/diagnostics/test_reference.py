@@ -70,8 +70,9 @@ def test_pooled_batch_means(reference):
 
 
 def cmdstan_chains(folder, names):
+    # The last digit matters: it decides whether the two draws next to the median tie when folded.
     return [
-        pd.read_csv(path, comment="#", float_precision="round_trip")[names]
+        pd.read_csv(path, comment="#", converters=dict.fromkeys(names, float))[names]
         for path in sorted(folder.glob("*.csv"))
     ]
 

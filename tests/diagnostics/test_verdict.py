@@ -236,3 +236,9 @@ def test_divergent_transitions_veto(ar1):
     assert cw.diagnose(data).converged
     data.sample_stats = group(diverging=draws == draws.max())
     assert "divergent transitions (1)" in cw.diagnose(data).reasons[0]
+
+
+def test_a_table_mistaken_for_chains(ar1):
+    verdict = cw.diagnose(ar1(0, (1000, 6)))
+    assert not verdict.converged and "(chains, draws, variables)" in verdict.reasons[0]
+    assert "more chains than draws" in str(cw.diagnose(ar1(0, (1000, 12))))

@@ -67,7 +67,7 @@ double Mixing::autocovariance(std::size_t lag) {
     const std::size_t known = products_.size();
     const std::size_t direct = indicator_ ? 5 * kDirectLags : kDirectLags;
     const bool far_to_go =
-        known >= direct || (known >= direct / 8 && products_.back() > 0.7 * products_[0]);
+        known >= direct || (known >= direct / 8 && products_.back() > 0.5 * products_[0]);
     if (far_to_go && length_ > 3 * direct) {
       transform_all_lags();
     } else if (indicator_) {
@@ -82,7 +82,7 @@ double Mixing::autocovariance(std::size_t lag) {
 }
 
 double Mixing::bit(std::size_t row, std::size_t place) const {
-  return static_cast<int>(bits_[row * words_ + place / 64] >> place % 64 & 1);
+  return static_cast<int>(bits_[row * words_ + place / 64] >> place % 64 & 1U);
 }
 
 /// Expands the sum of (x - mean)(y - mean) over the pairs at each lag.
@@ -137,7 +137,7 @@ void Mixing::transform_all_lags() {
     std::size_t reversed = 0;
     for (std::size_t k = 0; k < to.size(); ++k) {
       to[k] = from[reversed];
-      reversed ^= size - (size >> (std::countr_one(k) + 1));
+      reversed ^= size - (size / 2 >> static_cast<unsigned>(std::countr_one(k)));
     }
   };
   // The power is real, so its forward and inverse transforms have the same real part.

@@ -17,7 +17,7 @@ constexpr std::size_t kShortRun = 32;
 constexpr std::size_t kWindows = 4;
 
 std::uint32_t index_of(std::uint64_t item) { return static_cast<std::uint32_t>(item); }
-std::uint64_t key_of(std::uint64_t item) { return item >> 32; }
+std::uint64_t key_of(std::uint64_t item) { return item >> 32U; }
 
 unsigned key_bits(std::size_t count) {
   return std::min(31U, static_cast<unsigned>(std::bit_width(count)) + 6);
@@ -26,7 +26,7 @@ unsigned key_bits(std::size_t count) {
 /// An integer that rises with the value.
 std::uint64_t ordinal(double value) {
   const auto bits = std::bit_cast<std::uint64_t>(value + 0.0);  // Makes -0 into 0.
-  return bits >> 63 != 0 ? ~bits : bits | std::uint64_t{1} << 63;
+  return bits >> 63U != 0 ? ~bits : bits | std::uint64_t{1} << 63U;
 }
 
 template <unsigned kPasses>
@@ -82,7 +82,7 @@ NormalScores::NormalScores(std::size_t count) : lower_(count) {
   }
 }
 
-Ranking::Ranking(std::size_t count) : items_(count), spare_(count), counts_(3 << kLargestDigit) {}
+Ranking::Ranking(std::size_t count) : items_(count), spare_(count), counts_(3U << kLargestDigit) {}
 
 void Ranking::sort_keys(std::span<std::uint64_t> items, unsigned bits) {
   if (bits <= 2 * kLargestDigit) {
@@ -101,7 +101,7 @@ void Ranking::sort(std::span<const double> values, double minimum, double maximu
   const bool scalable = std::isnormal(scale);
   for (std::size_t i = 0; i < values.size(); ++i) {
     const auto key = scalable ? static_cast<std::int32_t>((values[i] - minimum) * scale) : 0;
-    items_[i] = std::uint64_t{static_cast<std::uint32_t>(key)} << 32 | i;
+    items_[i] = std::uint64_t{static_cast<std::uint32_t>(key)} << 32U | i;
   }
   sort_keys(items_, bits);
   settle(values.data(), items_, sorted.data());
@@ -121,7 +121,7 @@ void Ranking::settle(const double* values, std::span<std::uint64_t> items, doubl
       while (i + 1 < count && key_of(items[i + 1]) == key_of(item)) ++i;
       const auto run = items.subspan(first, i + 1 - first);
       refine(values, run, sorted + first);
-      for (std::uint64_t& member : run) member = key_of(item) << 32 | index_of(member);
+      for (std::uint64_t& member : run) member = key_of(item) << 32U | index_of(member);
       continue;
     }
     std::size_t place = i;
@@ -143,7 +143,7 @@ void Ranking::refine(const double* values, std::span<std::uint64_t> items, doubl
   const auto spanned = static_cast<unsigned>(std::bit_width(ordinal(maximum) - lowest));
   const unsigned shift = spanned - std::min(spanned, bits);
   for (std::size_t i = 0; i < items.size(); ++i) {
-    items[i] = (ordinal(sorted[i]) - lowest) >> shift << 32 | index_of(items[i]);
+    items[i] = (ordinal(sorted[i]) - lowest) >> shift << 32U | index_of(items[i]);
   }
   sort_keys(items, bits);
   settle(values, items, sorted);

@@ -98,11 +98,11 @@ void lagged_pairs(const std::uint64_t* bits, std::size_t words, std::size_t lag,
   std::int64_t pairs[kSeriesBlock]{};
   for (std::size_t word = lag / 64; word < words; ++word) {
     const std::uint64_t earlier = bits[word - lag / 64];
-    const std::uint64_t low = bits[word] >> shift | bits[word + 1] << 1 << (63 - shift);
+    const std::uint64_t low = bits[word] >> shift | bits[word + 1] << 1U << (63 - shift);
     const std::uint64_t high = bits[word + 1] >> shift;
 #pragma GCC unroll 8
     for (std::size_t k = 0; k < kSeriesBlock; ++k) {
-      pairs[k] += __builtin_popcountll(earlier & (low >> k | high << 1 << (63 - k)));
+      pairs[k] += __builtin_popcountll(earlier & (low >> k | high << 1U << (63 - k)));
     }
   }
   for (std::size_t k = 0; k < kSeriesBlock; ++k) out[k] += static_cast<double>(pairs[k]);

@@ -22,6 +22,8 @@ from chordwalk.errors import listing, whole_number
 FALSE_ALARM = 0.01
 # With fewer effective draws, R-hat is too noisy to show that the chains agree.
 TRUSTED_ESS = 200
+# In shorter chains the ESS sums no correlations at all, and comes out absurdly large.
+SHORTEST_CHAIN = 10
 # A chain that never moves is stuck if each of the others moves this often.
 _MANY_MOVES = 50
 # Ctrl-C is heard between calls of the core, which take about 0.3 s for this many values.
@@ -58,7 +60,7 @@ def rank_summaries(
     """The core's RankSummary of every quantity. Those not chosen read as constants."""
     threads = (os.cpu_count() or 1) if threads is None else whole_number("threads", threads)
     count = draws.shape[0] * draws.shape[1]
-    if count > 2**18:  # Each thread takes the memory of about eight variables.
+    if count > 2**15:  # Each thread takes the memory of about eight variables.
         threads = min(threads, max(1, draws.shape[2] // 10))
     summary = np.repeat(_constant_summary(), len(quantities))
     step = threads * max(1, _VALUES_PER_CALL // count)
@@ -146,8 +148,8 @@ class Agreement:
         if self.source.doubts or self._all_constant or self.status.min() < Status.CHAINS_DISAGREE:
             return None
         chains, draws, _ = self.source.draws.shape
-        if draws < core.FEWEST_DRAWS:
-            return max(core.FEWEST_DRAWS, math.ceil(self.least_ess / chains))
+        if draws < SHORTEST_CHAIN:
+            return max(SHORTEST_CHAIN, math.ceil(self.least_ess / chains))
         # ESS grows in step with the draws. Aim past the mark, since the estimate is rough; and
         # healthy chains need about 20 effective draws each before R-hat stays below 1.05.
         growth = 1.25 * max(self.least_ess, 40 * chains) / float(np.nanmin(self.ess))
@@ -219,10 +221,10 @@ class Agreement:
 
     def _explain_shortage(self, found: Indices) -> str:
         draws = self.source.draws.shape[1]
-        if draws < core.FEWEST_DRAWS:
+        if draws < SHORTEST_CHAIN:
             return (
-                f"Too few draws: each chain has {counted(draws, 'draw')}, and R-hat needs "
-                f"{core.FEWEST_DRAWS}. An array is read as (chains, draws, variables)."
+                f"Too few draws: each chain has {counted(draws, 'draw')}, and a verdict needs "
+                f"{SHORTEST_CHAIN}. An array is read as (chains, draws, variables)."
             )
         return (
             f"Too few draws: the ESS is below {self.least_ess:,.0f} for {self.named(found)}. "
@@ -261,6 +263,7 @@ def check_agreement(
 
     least_ess = max(ess, TRUSTED_ESS)
     enough = np.minimum(summary["ess_bulk"], summary["ess_tail"]) >= least_ess
+    enough &= source.draws.shape[1] >= SHORTEST_CHAIN
     status = np.where(enough, Status.OK.value, Status.TOO_FEW_DRAWS.value)
     disagree = summary["tested_rhat"] >= summary["rhat_limit"]
     status[disagree] = Status.CHAINS_DISAGREE

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from chordwalk._core.diagnostics import FEWEST_DRAWS
-from chordwalk.diagnostics.agreement import Agreement, Status, check_agreement
+from chordwalk.diagnostics.agreement import SHORTEST_CHAIN, Agreement, Status, check_agreement
 from chordwalk.diagnostics.batches import BEYOND_RANGE, accumulate, beyond_range
 from chordwalk.diagnostics.drawset import describe_shape
 from chordwalk.diagnostics.multivariate import Mpsrf, Subspace
@@ -108,7 +107,7 @@ class Verdict(Result):
             extreme := np.flatnonzero(agreement.summary["varies"] & np.isnan(self._columns["sd"]))
         ):
             notes.append(f"{agreement.named(extreme)} {BEYOND_RANGE}")
-        if self.shape[0] > self.shape[1] >= FEWEST_DRAWS:
+        if self.shape[0] > self.shape[1] >= SHORTEST_CHAIN:
             notes.append("There are more chains than draws. Arrays are (chains, draws, variables).")
         for status, lead in ((Status.CONSTANT, "Constant"), (Status.NEVER_SEEN, "Never seen")):
             if len(found := agreement.having(status)):
