@@ -76,6 +76,12 @@ def test_columns_that_are_no_inputs(importance, frame):
     ]
 
 
+def test_an_input_may_be_named_like_a_counter(importance, frame):
+    frame = frame.assign(iteration=np.arange(80) % 7, chain=np.arange(80) % 2)
+    assert importance(frame, "--no-search")["names"][-2:] == ["iteration", "chain"]
+    assert importance(frame, "--no-search", "--input", "b")["names"] == ["b"]
+
+
 def test_failed_runs_are_dropped_only_on_request(importance, frame):
     frame.loc[[3, 9], "y"] = np.nan
     assert "2 of 80 rows have a missing or infinite value in y: rows 5, 11" in importance(frame)

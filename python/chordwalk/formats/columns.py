@@ -10,10 +10,11 @@ import pandas as pd
 
 from chordwalk.errors import InvalidInput, unknown
 
-_CHAIN_NAMES = ("chain", "chainid", "chainno", "chainnumber", "chains")
+_CHAIN_NAMES = ("chain", "chainid", "chainno", "chainnumber")
 _DRAW_NAMES = ("draw", "iteration", "iter")
 # These could name a variable, so their values must bear them out.
 _COUNTER_NAMES = {
+    *_DRAW_NAMES,
     *("step", "sample", "state", "gen", "generation", "index", "row", "run", "case", "design"),
     *("id", "no", "nr", "runid", "runno", "runnumber", "sampleid", "caseid", "designid", ""),
 }

@@ -131,7 +131,8 @@ def _one_row_a_draw(frame: pd.DataFrame) -> pd.DataFrame:
         return long.unstack("variable")[pd.unique(variables)]
     if "draw" not in keys:
         first = frame[(keys["chain"] == keys["chain"][0]).to_numpy()]
-        frame = frame.drop(columns=[name for name in first.columns[:2] if is_counter(first[name])])
+        counters = [name for name in first.columns[:2] if is_counter(first[name])]
+        frame = frame.drop(columns=[n for n in counters if first[n].is_monotonic_increasing])
         keys["draw"] = np.arange(len(keys))
     return frame.set_axis(pd.MultiIndex.from_frame(keys[["chain", "draw"]]))
 

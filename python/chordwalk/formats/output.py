@@ -78,7 +78,7 @@ def _values(column: pd.Series) -> NDArray[Any]:
     """Numbers with NaN for a gap, or else objects with None."""
     if column.dtype.kind in "iuf" or not column.hasnans:
         return column.to_numpy()
-    return column.to_numpy(dtype=object, na_value=None)
+    return np.where(column.isna(), np.array(None), column.to_numpy(dtype=object))
 
 
 def _chains(run: Run) -> Iterator[_Batch]:

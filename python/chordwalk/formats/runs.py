@@ -57,6 +57,14 @@ def read_runs(
     targets = list(dict.fromkeys(find_column(name, frame.columns) for name in responses))
     asked = {find_column(name, frame.columns) for name in (*responses, *inputs)}
     exact = {find_column(name, frame.columns) for name in categorical}
+    keys = None
+    # Either name alone may well be an input, such as a solver's iterations.
+    if sum(map(is_key, frame.columns)) > 1 and not any(map(is_key, asked)):
+        indexed = index_by_chain(frame)
+        if indexed.index.nlevels == 2 and indexed.index.is_unique:
+            frame, keys = frame[indexed.columns], indexed.index
+    if inputs:
+        frame = frame[[name for name in frame.columns if name in asked]]
     notes = []
     for reason, applies in (("empty", _is_empty), ("only names the rows", is_counter)):
         if names := [name for name in frame.columns if name not in asked and applies(frame[name])]:
@@ -69,9 +77,9 @@ def read_runs(
             _require_one_spelling(column)
     if not drop_missing:
         _require_complete(frame)
-    if any(map(is_key, asked)):
-        return Runs(frame, targets, notes)
-    return Runs(index_by_chain(frame), targets, notes)
+    if keys is not None:
+        frame = frame.set_axis(keys)
+    return Runs(frame, targets, notes)
 
 
 def _draws_frame(path: PathLike) -> pd.DataFrame:
