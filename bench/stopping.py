@@ -76,14 +76,15 @@ def interrupts():
         os.kill(os.getpid(), signal.SIGINT)
 
     rows, sent = [], []
-    for name, space, asked, after in [
-        ("drawing", simplex(100), {"draws": 10_000, "thin": 10_000}, 0.5),
-        ("one endless draw", simplex(100), {"draws": 10, "thin": 10**9}, 0.5),
-        ("checking 80 million values", cube(100), {"draws": 100_000, "ess": 1000}, 0.7),
+    long = cw.sample(cube(100), draws=100_000, seed=1)
+    for name, call in [
+        ("drawing", lambda: cw.sample(simplex(100), draws=10_000, thin=10_000, threads=1)),
+        ("in one endless draw", lambda: cw.sample(simplex(100), draws=10, thin=10**9, threads=1)),
+        ("checking 72 million values", lambda: long.extend(ess=500_000, threads=1)),
     ]:
-        timer = threading.Timer(after, interrupt)
+        timer = threading.Timer(0.4, interrupt)
         timer.start()
-        run = cw.sample(space, seed=1, threads=1, **asked)
+        run = call()
         timer.cancel()
         assert run.stop_reason == "interrupted"
         rows.append([name, time.perf_counter() - sent[-1], run.length])

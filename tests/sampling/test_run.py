@@ -57,6 +57,14 @@ def test_marginals_and_means_carry_their_errors():
     assert means.loc["x0", "mcse"] == pytest.approx(np.sqrt(3 / 32_000), rel=0.25)
 
 
+def test_one_early_sighting_has_an_error_and_none_at_all_has_not():
+    run = cw.sample(Toy(rare=0.5, flat=True), draws=500, seed=1)
+    assert run.marginals()["mcse"].isna().all()
+    run = cw.sample(Toy(rare=0.5, flat=True), draws=500, seed=1)
+    run.draws[0, 0, 1] = 1
+    assert (run.marginals()["mcse"] > 1 / 4000).all()
+
+
 @pytest.mark.parametrize("draws", [1, 2, 5, 300])
 @pytest.mark.parametrize("chains", [1, 8])
 def test_any_run_prints(draws, chains):

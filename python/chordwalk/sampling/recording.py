@@ -18,6 +18,7 @@ from chordwalk.sampling.stepping import Stepper
 # Without kept draws, a chunk holds at most this many values, so that memory stays flat.
 _CHUNK_VALUES = 2**20
 # Up to this size, a finished run's draws are copied out of a store with room to spare.
+# Ctrl-C and checkpoints do not wait for that.
 _COMPACTED_BYTES = 2**28
 
 
@@ -113,7 +114,7 @@ class Recording:
         length, chains, _ = self.mark
         tally = self.tally and self.tally.copy()
         values = self.values(length)
-        if values.nbytes <= _COMPACTED_BYTES:
+        if stop_reason != "interrupted" and values.nbytes <= _COMPACTED_BYTES:
             values = np.ascontiguousarray(values)
         variables = len(self._run.names)
         return replace(

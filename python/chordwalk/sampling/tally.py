@@ -99,13 +99,16 @@ class Tally:
         seen = np.minimum(table["mean"], 1 - table["mean"]) * count
         floor = np.sqrt((seen + 2) * (count - seen + 2) / (count + 4) ** 3)
         floor *= (seen < _FEW_SIGHTINGS) & self._free[chosen]
+        # The batches in use can miss the only sighting. A variable that never moved has no error.
+        moved = np.bincount(variables, table["sd"] > 0)[variables] > 0
+        floor[self._free[chosen] & ~moved] = np.nan
         categories = self.columns.categories
         return {
             "variable": table["variable"],
             "state": [state for name in self.columns.names for state in categories.get(name, ())],
             "probability": table["mean"],
-            "mcse": np.maximum(table["mcse"], floor),
-            "half_width": np.maximum(
+            "mcse": np.fmax(table["mcse"], floor),
+            "half_width": np.fmax(
                 table["half_width"], NormalDist().inv_cdf(0.5 + _LEVEL / 2) * floor
             ),
         }
