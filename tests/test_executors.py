@@ -11,9 +11,9 @@ from chordwalk.executors import Workers, open_executor
 from toy import Toy, toy_kind  # noqa: F401
 
 
-def local_cluster():
+def local_cluster(workers=2):
     return pytest.importorskip("distributed").LocalCluster(
-        n_workers=2,
+        n_workers=workers,
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
@@ -103,6 +103,17 @@ def test_a_run_outlives_a_dask_worker(tmp_path):
         run = cw.sample(Toy(), draws=2000, mean_of=die_once, seed=1, executor=client)
     assert died.exists()
     assert np.array_equal(run.draws, cw.sample(Toy(), draws=2000, seed=1).draws)
+
+
+def test_workers_that_join_later_are_counted(monkeypatch):
+    monkeypatch.setattr("chordwalk.executors._RECOUNT_SECONDS", 0.01)
+    with local_cluster(workers=0) as cluster, cluster.get_client() as client:
+        workers = Workers(abs, client)
+        assert workers.count == 1
+        cluster.scale(2)
+        client.wait_for_workers(2)
+        assert workers.map([-1, -2]) == [1, 2]
+        assert workers.count == 2
 
 
 def test_work_that_cannot_travel_is_explained():

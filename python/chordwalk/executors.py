@@ -7,6 +7,7 @@ import os
 import pickle
 import signal
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
@@ -17,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 10
+_RECOUNT_SECONDS = 1.0
 
 
 def check_executor(executor: Any) -> None:
@@ -39,19 +41,28 @@ class Workers(Generic[Item, Result]):
         check_executor(executor)
         self._function = function
         self._submit: Callable[[Item], futures.Future[Result]] | None = None
-        # How many calls can run at once. It may size the work, but must never decide a result.
-        self.count = 1
+        self._client = None
+        self._count, self._counted = 1, -_RECOUNT_SECONDS
         if hasattr(executor, "get_executor"):
-            self.count = max(1, sum(executor.nthreads().values()))
+            self._client = executor
             # The function travels once. Unlike scattered data, a task outlives its worker's death.
             sent = executor.submit(bytes, _pack(function, by_name=False), pure=False)
             submit = executor.get_executor(pure=False).submit
             self._submit = functools.partial(submit, _call_packed, sent)
         elif executor is not None:
-            self.count = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
+            self._count = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
             if isinstance(executor, futures.ProcessPoolExecutor):
                 function = functools.partial(_call_packed, _pack(function, by_name=True))
             self._submit = lambda item: executor.submit(function, item)
+
+    @property
+    def count(self) -> int:
+        """How many calls can run at once. It may size the work, but must never decide a result."""
+        # The workers of a Dask cluster come and go.
+        if self._client is not None and time.monotonic() >= self._counted + _RECOUNT_SECONDS:
+            self._count = max(1, sum(self._client.nthreads().values()))
+            self._counted = time.monotonic()
+        return self._count
 
     def as_completed(self, items: Iterable[Item]) -> Generator[tuple[int, Result], None, None]:
         """Yield (position in `items`, result) as each call ends, and raise what a call raises.
@@ -64,9 +75,10 @@ class Workers(Generic[Item, Result]):
             return
         pending: dict[futures.Future[Result], int] = {}
 
-        def collect(leave: int) -> Iterator[tuple[int, Result]]:
-            while len(pending) > leave:
-                done, _ = futures.wait(pending, return_when=futures.FIRST_COMPLETED)
+        def collect(each: int) -> Iterator[tuple[int, Result]]:
+            """Wait until no more than `each` calls a worker are pending."""
+            while len(pending) > each * self.count:
+                done, _ = futures.wait(pending, _RECOUNT_SECONDS, futures.FIRST_COMPLETED)
                 # Results go first, so that one failure loses none of its finished neighbours.
                 for call in sorted(done, key=lambda f: (f.exception() is not None, pending[f])):
                     yield pending.pop(call), call.result()
@@ -74,8 +86,8 @@ class Workers(Generic[Item, Result]):
         try:
             for position, item in enumerate(items):
                 pending[self._submit(item)] = position
-                yield from collect(leave=2 * self.count)
-            yield from collect(leave=0)
+                yield from collect(2)
+            yield from collect(0)
         finally:
             for call in pending:
                 call.cancel()
