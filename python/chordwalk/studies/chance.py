@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from chordwalk.arrays import Floats
+from chordwalk.errors import listing
 from chordwalk.studies.description import FailureKeys
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from chordwalk.rare.estimate import RareEvent
 
 _FEWEST_SEARCH_RUNS = 100
+_MOST_STATED = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,12 @@ class Chance:
 
     def sentence(self) -> str:
         interval = f"95% interval {self.low:.3g} to {self.high:.3g}"
-        return f"P({self.event}) is {self.figure} ({interval if self.reached else 'never seen'})."
+        text = f"P({self.event}) is {self.figure} ({interval if self.reached else 'never seen'})."
+        if self.search and self.search.reached:
+            differences = self.search.table["difference"].head(_MOST_STATED)
+            strong = differences.index[differences >= differences.max() / 2]
+            text += f" The inputs that differ most there: {listing(strong)}."
+        return text
 
 
 def counted(values: Floats, output: str, keys: FailureKeys) -> Chance:

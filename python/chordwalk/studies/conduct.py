@@ -125,7 +125,9 @@ class Conduct:
         values = self.readout.values(self.records)[:, column]
         self.chance = chance.counted(values, output, keys)
         left = 0 if np.isnan(values).all() else self.description.budget - len(self.records)
-        seed = derived_seed(self.ledger.seed, "search")
+        seed = (
+            derived_seed(self.ledger.seed, "search") >> 11
+        )  # Few enough bits for any JSON reader.
         try:
             self.chance = chance.searched(self.chance, model, self.space, keys, left, seed)
         except (InvalidInput, LimitExceeded) as error:

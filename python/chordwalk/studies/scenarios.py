@@ -53,8 +53,10 @@ class Scenarios:
 
     def plain(self, frame: pd.DataFrame) -> list[list[Any]]:
         """Rows of built-in values. A count is an int, since programs refuse "2.0" for one."""
-        whole = {name: "int64" for name in self._counts if not (frame[name] % 1).any()}
-        return frame[list(self.run.names)].astype(whole).astype(object).to_numpy().tolist()
+        columns = {name: column.tolist() for name, column in frame.items()}
+        for name in self._counts:
+            columns[name] = [value if value % 1 else int(value) for value in columns[name]]
+        return list(map(list, zip(*(columns[name] for name in self.run.names), strict=True)))
 
 
 def _counts(space: Any, written: Any) -> list[str]:
