@@ -1,0 +1,106 @@
+"""Polytopes at the extremes: tiny, large, on two threads, and from a file to the answer."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import peer_hopsy
+import shapes
+from measure import print_table, timed
+
+import chordwalk as cw
+
+
+def tiny() -> None:
+    """hopsy is told the thinning and length that just suffice, and checks its ESS once."""
+
+    def with_hopsy(space: cw.Polytope, rounded: bool) -> float:
+        hopsy = peer_hopsy.hopsy
+        plain = hopsy.Problem(space.matrix.toarray(), space.row_upper)
+        problem = hopsy.round(plain) if rounded else plain
+        start = hopsy.compute_chebyshev_center(problem)
+        chains = [hopsy.MarkovChain(problem, starting_point=start) for _ in range(8)]
+        streams = [hopsy.RandomNumberGenerator(1, chain) for chain in range(8)]
+        return hopsy.ess(hopsy.sample(chains, streams, n_samples=200, thinning=40)[1]).min()
+
+    rows = []
+    for name, make in [
+        ("cube 5", lambda: shapes.cube(5)),
+        ("rotated simplex 5", lambda: shapes.rotated_simplex(5, seed=3)),
+        ("random 20 x 5", lambda: shapes.random_facets(20, 5, seed=3)),
+    ]:
+        ours = timed(lambda make=make: cw.sample(make(), seed=1, threads=1), repeats=11).cpu
+        peer = [timed(lambda m=make, r=r: with_hopsy(m(), r), 5).cpu for r in (True, False)]
+        rows.append([name, 1e3 * ours, 1e3 * peer[0], 1e3 * peer[1], min(peer) / ours])
+    header = ["Polytope", "chordwalk", "hopsy", "hopsy, not rounded", "Ratio to the quicker"]
+    print_table("CPU milliseconds to 1,000 effective samples", header, rows)
+
+
+def threads() -> None:
+    rows = []
+    for name, space, chains, draws in [
+        ("iJO1366", cw.read(shapes.model_file("iJO1366")), 8, 3000),
+        ("cube 100", shapes.cube(100), 16, 100_000),
+    ]:
+        options = {"space": space.prepare(), "chains": chains, "draws": draws, "seed": 1}
+        one, two = (
+            timed(lambda o=options, n=n: cw.sample(**o, threads=n).length, 3).wall for n in (1, 2)
+        )
+        rows.append([name, f"{chains} x {draws:,}", one, two, one / two])
+    print_table("Seconds on one thread and two", ["Polytope", "Draws", "1", "2", "Ratio"], rows)
+
+
+def measured_process(*arguments: str) -> tuple[str, float, float, float]:
+    """What Python prints for these arguments, its CPU and wall seconds, and its peak megabytes."""
+    began = time.perf_counter()
+    child = subprocess.Popen(
+        [sys.executable, *arguments], stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parent
+    )
+    printed = child.stdout.read()
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, printed
+    return printed, usage.ru_utime + usage.ru_stime, time.perf_counter() - began, usage.ru_maxrss / 1e3
+
+
+def command_line() -> None:
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("textbook", "iJO1366", "salmonella"):
+            output = str(Path(folder) / "draws.csv")
+            arguments = "sample", shapes.model_file(name), "--seed", "1", "-o", output
+            _, *costs = measured_process("-m", "chordwalk", *arguments)
+            ess = peer_hopsy.smallest_ess(cw.read_draws(output).draws)
+            rows.append([name, *costs, ess])
+    header = ["Model", "CPU seconds", "Seconds", "Peak MB", "Smallest ESS"]
+    print_table("`chordwalk sample MODEL -o draws.csv`, start to finish", header, rows)
+
+
+def communities() -> None:
+    rows = []
+    for copies in (1, 3, 5):
+        script = f"""
+import chordwalk as cw, measure, shapes
+space = shapes.community(cw.read(shapes.model_file("iJO1366")), {copies})
+made = measure.timed(lambda: cw.sample(space, seed=1, threads=1))
+assert made.result.stop_reason == "converged"
+print(len(space.names), space.dimension, made.cpu)
+"""
+        printed, _, _, peak = measured_process("-c", script)
+        reactions, dimension, seconds = printed.split()
+        first = rows[0][3] if rows else float(seconds)
+        rows.append([copies, reactions, dimension, float(seconds), float(seconds) / first, peak])
+    header = ["Copies", "Reactions", "Dimension", "CPU seconds", "Times one copy", "Peak MB"]
+    print_table("Communities of iJO1366, to 1,000 effective samples", header, rows)
+
+
+def main() -> None:
+    for part in (tiny, threads, command_line, communities):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()
+
+
+if __name__ == "__main__":
+    main()
