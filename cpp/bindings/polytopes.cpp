@@ -65,12 +65,13 @@ void bind_polytopes(py::module_& module) {
   module.def(
       "coordinate",
       [](const Shared& polytope, const Array<double>& axes, const Array<std::size_t>& far_facets,
-         std::size_t thin, Scan scan, double jitter, bool shuffle) {
-        return make_walk<Coordinate>(polytope, CoordinateTuning{thin, scan, jitter, shuffle},
+         std::size_t thin, Scan scan, double jitter, bool shuffle, bool panels) {
+        return make_walk<Coordinate>(polytope,
+                                     CoordinateTuning{thin, scan, jitter, shuffle, panels},
                                      Rounding{view(axes), view(far_facets)});
       },
       py::arg("polytope"), py::arg("axes"), py::arg("far_facets"), py::arg("thin"), py::arg("scan"),
-      py::arg("jitter"), py::arg("shuffle"));
+      py::arg("jitter"), py::arg("shuffle"), py::arg("panels"));
   module.def(
       "billiard",
       [](const Shared& polytope, const Array<double>& axes, const Array<std::size_t>& far_facets,

@@ -21,6 +21,13 @@ WALKS = {
     "random": {"method": "coordinate", "scan": "random"},
     "billiard": {"method": "billiard"},
 }
+PLAIN_SWEEPS = {
+    "method": "coordinate",
+    "scan": "systematic",
+    "jitter": 1,
+    "shuffle": False,
+    "panels": False,
+}
 every_walk = pytest.mark.parametrize("options", WALKS.values(), ids=WALKS)
 
 
@@ -69,6 +76,16 @@ def test_uniform_among_many_facets(options):
     assert_uniform(space, cw.sample(space, draws=5000, seed=9, **options).draws, np.zeros(12))
 
 
+def test_panels_are_exact_and_split_over_threads():
+    space = random_facets(400, 10)
+    one, two = (
+        cw.sample(space, draws=10_000, seed=9, threads=n, method="coordinate") for n in (1, 3)
+    )
+    assert one.tuning["panels"]
+    np.testing.assert_array_equal(one.draws, two.draws)
+    assert_uniform(space, one.draws, np.zeros(10))
+
+
 def test_billiard_without_a_gram_matrix():
     normals = np.random.default_rng(0).normal(size=(5000, 3))
     space = cw.Polytope(normals / np.linalg.norm(normals, axis=1, keepdims=True), np.ones(5000))
@@ -96,9 +113,10 @@ def corner_of_a_cube(spec, thin=1):
     "spec",
     [
         {"method": "billiard", "duration": 0.3},
-        {"method": "coordinate", "scan": "systematic", "jitter": 1, "shuffle": False},
-        {"method": "coordinate", "scan": "systematic", "jitter": 0.6, "shuffle": True},
-        {"method": "coordinate", "scan": "random", "jitter": 1, "shuffle": False},
+        PLAIN_SWEEPS,
+        {**PLAIN_SWEEPS, "scan": "random"},
+        {**PLAIN_SWEEPS, "jitter": 0.6, "shuffle": True},
+        {**PLAIN_SWEEPS, "jitter": 0.6, "shuffle": True, "panels": True},
     ],
 )
 def test_far_facets_that_often_reject(spec, thin):

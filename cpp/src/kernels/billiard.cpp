@@ -1,6 +1,7 @@
 #include "kernels/billiard.hpp"
 
-#include "kernels/vector.hpp"
+#include "kernels/across_lanes.hpp"
+#include "kernels/slack.hpp"
 
 namespace chordwalk::kernels::CHORDWALK_TARGET {
 namespace {
@@ -8,35 +9,6 @@ namespace {
 using Floats = Vector<float>;
 using Integers = Vector<std::int32_t>;
 constexpr std::size_t kStep = kWidth<float>;
-
-// Rounding can leave a slack just below zero. At this floor, the facet is hit at once.
-constexpr float kLeastSlack = 1e-20F;
-
-/// The list 0, 1, ..., kCount - 1 as template arguments.
-template <int... kLane>
-struct LaneList {};
-template <int kCount, int... kLane>
-constexpr auto lane_list() {
-  if constexpr (kCount == 0) {
-    return LaneList<kLane...>{};
-  } else {
-    return lane_list<kCount - 1, kCount - 1, kLane...>();
-  }
-}
-constexpr auto kAllLanes = lane_list<kStep>();
-
-template <int... kLane>
-constexpr Integers lane_numbers(LaneList<kLane...> /*lanes*/) {
-  return Integers{kLane...};
-}
-
-/// The largest value, in every lane.
-template <int kDistance = kStep / 2, int... kLane>
-[[gnu::always_inline]] inline Integers spread_max(Integers values, LaneList<kLane...> lanes) {
-  values = max(values, __builtin_shufflevector(values, values, (kLane ^ kDistance)...));
-  if constexpr (kDistance > 1) return spread_max<kDistance / 2>(values, lanes);
-  return values;
-}
 
 }  // namespace
 
@@ -48,7 +20,7 @@ void bounce(Flight* const* flights, std::size_t count, std::size_t facets) {
     // Positive floats order as their bits do, and integer comparisons are quicker.
     Integers best{};
     Integers where{};
-    Integers index = lane_numbers(kAllLanes);
+    Integers index = lane_numbers(AllLanes{});
     for (std::size_t i = 0; i < facets; i += kStep) {
       __builtin_prefetch(upcoming + i);
       const Floats before = load(flight.rate + i);
@@ -63,9 +35,9 @@ void bounce(Flight* const* flights, std::size_t count, std::size_t facets) {
       best = max(urgency, best);
       index += static_cast<std::int32_t>(kStep);
     }
-    const Integers most = spread_max(best, kAllLanes);
-    const Integers first = spread_max(best == most ? -where : -index, kAllLanes);
-    flights[f]->facet = static_cast<std::size_t>(-first[0]);
+    const Integers most = -spread_min(-best, AllLanes{});
+    const Integers first = spread_min(best == most ? where : index, AllLanes{});
+    flights[f]->facet = static_cast<std::size_t>(first[0]);
     flights[f]->urgency = __builtin_bit_cast(Floats, most)[0];
   }
 }

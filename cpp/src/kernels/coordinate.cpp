@@ -1,7 +1,6 @@
 #include "kernels/coordinate.hpp"
 
-#include "chordwalk/detail/xoshiro.hpp"
-#include "kernels/vector.hpp"
+#include "kernels/mirrored_step.hpp"
 
 namespace chordwalk::kernels::CHORDWALK_TARGET {
 namespace {
@@ -25,11 +24,6 @@ template <class Pick>
   return best;
 }
 
-/// Uniform on (-1, 1) and symmetric, made from the bits of a number in [2, 4).
-[[gnu::always_inline]] inline Doubles centred_uniform(Words* state) {
-  return __builtin_bit_cast(Doubles, (detail::xoshiro(state) >> 12) | 0x4000000000000001) - 3;
-}
-
 }  // namespace
 
 void step_axes(const AxisRates& axis_rates, const Lanes& lanes, const std::uint32_t* order,
@@ -51,10 +45,7 @@ void step_axes(const AxisRates& axis_rates, const Lanes& lanes, const std::uint3
       const Doubles lower =
           nearest(axes, slack, middle, last, [](Doubles a, Doubles b) { return max(a, b); });
 
-      // Mirror the point in the chord, add noise, and fold it back at the ends. Each part is
-      // symmetric, so the uniform law stays; noise of the chord's whole length draws from it.
-      Doubles step = (lower + upper) + (upper - lower) * (jitter * centred_uniform(state));
-      step = max(min(step, (upper + upper) - step), (lower + lower) - step);
+      const Doubles step = mirrored_step(lower, upper, jitter * centred_uniform(state));
 
       double* const shift = shifts + axis * Lanes::kCount;
       store(shift, load(shift) + step);

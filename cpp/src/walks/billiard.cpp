@@ -9,23 +9,31 @@
 #include "kernels/billiard.hpp"
 #include "walks/pacer.hpp"
 #include "walks/polytope_stepper.hpp"
+#include "walks/unit_facets.hpp"
 
 namespace chordwalk {
+
+struct Billiard::Tables {
+  /// The mean duration, which is the unit of time and of distance in a flight.
+  double duration;
+  UnitFacets facets;
+  detail::Matrix<float> normals;
+  detail::Matrix<float> normals_transposed;
+  /// The Gram matrix of the normals, or empty where it would be too large to pay.
+  detail::Rows<float> cosines;
+};
+
 namespace {
-
-/// Products of tiny numbers become subnormal, which some processors handle very slowly.
-float flushed(double value) { return std::abs(value) < 1e-12 ? 0 : static_cast<float>(value); }
-
-}  // namespace
 
 /// A flight never updates its position. A bounce off facet k changes the velocity by -kick * n_k,
 /// so the flight ends at duration * velocity - sum over bounces of (time left) * kick * n_k.
 class BilliardStepper final : public PolytopeStepper {
  public:
-  explicit BilliardStepper(const Billiard& walk)
+  BilliardStepper(const Billiard& walk, const Billiard::Tables& tables)
       : PolytopeStepper(walk),
         walk_(walk),
-        facets_(walk.facets_.size()),
+        tables_(tables),
+        facets_(tables.facets.size()),
         max_bounces_(10'000 + 200 * walk.state_size()),
         // As many flights take turns as fit in the first-level cache, to hide each other's waits.
         turns_(std::clamp<std::size_t>(3072 / std::max<std::size_t>(facets_, 1), 2, kLanes)),
@@ -48,12 +56,12 @@ class BilliardStepper final : public PolytopeStepper {
     const std::size_t dimension = walk_.state_size();
     for (std::size_t i = 0; i < walk_.thin(); ++i) {
       for (std::size_t c = 0; c < chains.size(); ++c) launch(c, chains[c].rng);
-      walk_.normals_.multiply(velocity_, rate_, chains.size());
+      tables_.normals.multiply(velocity_, rate_, chains.size());
       fly(chains.size(), poll);
-      walk_.normals_transposed_.multiply(impulse_, deflection_, chains.size());
+      tables_.normals_transposed.multiply(impulse_, deflection_, chains.size());
       for (std::size_t c = 0; c < chains.size(); ++c) {
         // A flight that reaches the cap is undone; to end it there would be biased.
-        const double scale = progress_[c].bounces < max_bounces_ ? walk_.duration_ : 0;
+        const double scale = progress_[c].bounces < max_bounces_ ? tables_.duration : 0;
         for (std::size_t j = 0; j < dimension; ++j) {
           shift[c][j] = scale * (progress_[c].duration * velocity_[c][j] - deflection_[c][j]);
         }
@@ -64,9 +72,7 @@ class BilliardStepper final : public PolytopeStepper {
 
   void launch(std::size_t c, Rng& rng) {
     std::generate_n(velocity_[c], walk_.state_size(), [&] { return rng.normal(); });
-    for (std::size_t f = 0; f < facets_; ++f) {
-      slack_[c][f] = static_cast<float>(std::min(walk_.facets_[f].slack(activity(c)), 1e9));
-    }
+    tables_.facets.measure(activity(c), tables_.duration, slack_[c]);
     std::fill_n(impulse_[c], facets_, 0);
     // The duration must not depend on the state. It varies, so that no orbit closes.
     const double duration = 0.5 + rng.uniform();
@@ -100,17 +106,18 @@ class BilliardStepper final : public PolytopeStepper {
     flight.kick = 2 * flight.rate[flight.facet];
     progress.time_left -= flight.time;
     impulse_[c][flight.facet] += static_cast<float>(progress.time_left * flight.kick);
-    if (walk_.cosines_.empty()) {
-      std::copy_n(walk_.unit_normals_[flight.facet], walk_.state_size(), normal_[c]);
-      walk_.normals_.multiply(normal_, cosines_, 1, c);
+    if (tables_.cosines.empty()) {
+      std::copy_n(tables_.facets.normals()[flight.facet], walk_.state_size(), normal_[c]);
+      tables_.normals.multiply(normal_, cosines_, 1, c);
     } else {
-      flight.cosines = walk_.cosines_[flight.facet];
+      flight.cosines = tables_.cosines[flight.facet];
       __builtin_prefetch(flight.cosines);
     }
     return true;
   }
 
   const Billiard& walk_;
+  const Billiard::Tables& tables_;
   std::size_t facets_;
   std::size_t max_bounces_;
   std::size_t turns_;
@@ -126,45 +133,39 @@ class BilliardStepper final : public PolytopeStepper {
   Pacer pacer_;
 };
 
+}  // namespace
+
 Billiard::Billiard(std::shared_ptr<const Polytope> polytope, const BilliardTuning& tuning,
                    const Rounding& rounding)
-    : PolytopeWalk(std::move(polytope), rounding.axes, tuning.thin), duration_(tuning.duration) {
-  require(duration_ > 0 && std::isfinite(duration_), "duration must be positive, not ", duration_);
+    : PolytopeWalk(std::move(polytope), rounding.axes, tuning.thin) {
+  require(tuning.duration > 0 && std::isfinite(tuning.duration), "duration must be positive, not ",
+          tuning.duration);
   const std::size_t dimension = state_size();
-  const detail::Rows<double> rates = axis_rates();
-  const std::vector<Facet> near = facets_without(rounding.far_facets);
-  unit_normals_ = {near.size(), dimension};
-  for (const Facet& facet : near) {
-    double squares = 0;
-    for (std::size_t j = 0; j < dimension; ++j)
-      squares += rates[j][facet.row] * rates[j][facet.row];
-    if (squares == 0) continue;
-    const double scale = facet.sign / std::sqrt(squares);
-    for (std::size_t j = 0; j < dimension; ++j) {
-      unit_normals_[facets_.size()][j] = flushed(scale * rates[j][facet.row]);
-    }
-    facets_.push_back({facet.row, scale / duration_, facet.limit});
-  }
-  const std::size_t count = facets_.size();
+  const auto tables = std::make_shared<Tables>();
+  tables_ = tables;
+  tables->duration = tuning.duration;
+  tables->facets = {facets_without(rounding.far_facets), axis_rates(), dimension};
+  const std::size_t count = tables->facets.size();
   require(count > dimension || dimension == 0 || !rounding.far_facets.empty(),
           "the region is unbounded: ", count, " facets cannot enclose ", dimension, " dimensions");
-  normals_ = {count, dimension, [&](std::size_t f, std::size_t j) { return unit_normals_[f][j]; }};
-  normals_transposed_ = {dimension, count,
-                         [&](std::size_t j, std::size_t f) { return unit_normals_[f][j]; }};
+  const detail::Rows<float>& normals = tables->facets.normals();
+  tables->normals = {count, dimension, [&](std::size_t f, std::size_t j) { return normals[f][j]; }};
+  tables->normals_transposed = {dimension, count,
+                                [&](std::size_t j, std::size_t f) { return normals[f][j]; }};
   if (count > std::max<std::size_t>(4096, 8 * dimension)) return;
 
-  cosines_ = {count, count};
+  detail::Rows<float>& cosines = tables->cosines = {count, count};
   constexpr std::size_t kBlock = 64;
   for (std::size_t first = 0; first < count; first += kBlock) {
-    normals_.multiply(unit_normals_, cosines_, std::min(kBlock, count - first), first);
+    tables->normals.multiply(normals, cosines, std::min(kBlock, count - first), first);
   }
   for (std::size_t f = 0; f < count; ++f) {
-    std::transform(cosines_[f], cosines_[f] + count, cosines_[f], flushed);
+    std::transform(cosines[f], cosines[f] + count, cosines[f], flushed);
   }
 }
 
 std::unique_ptr<Stepper> Billiard::stepper() const {
-  return std::make_unique<BilliardStepper>(*this);
+  return std::make_unique<BilliardStepper>(*this, *tables_);
 }
 
 }  // namespace chordwalk

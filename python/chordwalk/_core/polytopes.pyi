@@ -31,6 +31,7 @@ def coordinate(
     scan: Scan,
     jitter: float,
     shuffle: bool,
+    panels: bool,
 ) -> Walk: ...
 def billiard(
     polytope: Polytope, axes: ArrayLike, far_facets: ArrayLike, thin: int, duration: float

@@ -19,7 +19,6 @@ from chordwalk.spaces.preparation.reduction import Reduced
 WalkSpec = dict[str, Any]
 
 _BURN_IN = 24
-_OWN_AXES = np.empty(0)
 _JITTER = 0.3
 
 
@@ -29,9 +28,8 @@ def build_walk(core: polytopes.Polytope, spec: WalkSpec, thin: int) -> walks.Wal
     if spec["method"] == "billiard":
         return polytopes.billiard(core, spec["axes"], spec["far_facets"], thin, spec["duration"])
     scan = getattr(walks.Scan, spec["scan"])
-    return polytopes.coordinate(
-        core, spec["axes"], spec["far_facets"], thin, scan, spec["jitter"], spec["shuffle"]
-    )
+    options = {key: spec[key] for key in ("jitter", "shuffle", "panels")}
+    return polytopes.coordinate(core, spec["axes"], spec["far_facets"], thin, scan, **options)
 
 
 class PolytopeSampler(Sampler):
@@ -76,7 +74,7 @@ def plan(space: Polytope, density: None, settings: Settings) -> tuple[Sampler, C
     reduced = space.rounded.reduced
     chains = Chains.start(np.zeros((settings.chains, reduced.dimension)), settings.seed)
     if reduced.dimension == 0:
-        spec = options.hit_and_run(_OWN_AXES).spec
+        spec = options.hit_and_run(options.aligned).spec
         return PolytopeSampler(space.names, options.arrays, spec, 1), chains
 
     # The pilot has chains of its own, so its choices do not depend on how many the user wants.
@@ -140,23 +138,24 @@ class _Options:
         self.core = polytopes.Polytope(**self.arrays)
         self.matrix = self.arrays["matrix"]
         self.dimension = self.matrix.shape[1]
+        self.aligned = np.diag(self.rounded.spread[self.rounded.reduced.tableau.basis])
         self.far_facets = self.rounded.far_facets
         near = np.isfinite(self.rounded.distances)
         near.flat[self.far_facets] = False
         self.near_sides = near.sum(axis=1)
         self.facets = int(near.sum())
         entries = min(self.matrix.size, 3 * int(np.count_nonzero(self.matrix)))
-        self.check_cost = 40 + 0.04 * entries + self.facets + len(self.matrix) + self.dimension
+        self.check_cost = 60 + 0.03 * entries + self.facets + 2 * self.dimension
 
     def automatic(self) -> list[Candidate[WalkSpec]]:
         axes = self.rounded.axes
         if not self.near_sides[self.rounded.reduced.tableau.dependent].any():
-            return [self.coordinate(_OWN_AXES, "systematic")]  # A box: one sweep is independent.
-        return [self.coordinate(_OWN_AXES), self.coordinate(axes), self.billiard(axes)]
+            return [self.coordinate(self.aligned, "systematic")]  # A box: one sweep is independent.
+        return [self.coordinate(self.aligned), self.coordinate(axes), self.billiard(axes)]
 
     def requested(self, settings: Settings) -> list[Candidate[WalkSpec]]:
         method, axes = settings.method, self.rounded.axes
-        steps = [_OWN_AXES, axes]
+        steps = [self.aligned, axes]
         if not settings.rounding:
             # The variables that the equalities leave free, and the user's measure of angles.
             own = self.space.reduced
@@ -186,6 +185,15 @@ class _Options:
 
     def coordinate(self, axes: Floats, scan: str | None = None) -> Candidate[WalkSpec]:
         """The plain walk for a given `scan`, or else shuffled and over-relaxed sweeps."""
+        axes_met = np.count_nonzero(self.matrix, axis=1)
+        if axes is not self.aligned:
+            axes_met = np.maximum(axes_met, self.dimension // 2)
+        # A lane holds one entry of one chain. A panel holds 16 entries, and few of them are zero
+        # only where a facet meets a good share of the axes.
+        in_lanes = 0.12 * float(self.near_sides @ axes_met) + self.dimension
+        covered = np.minimum(16 * axes_met, self.dimension)
+        in_panels = 0.035 * float(self.near_sides @ covered) + 5 * self.dimension
+        panels = in_panels < in_lanes and (axes is self.aligned or axes is self.rounded.axes)
         spec = {
             "method": "coordinate",
             "axes": axes,
@@ -193,12 +201,10 @@ class _Options:
             "scan": scan or "systematic",
             "jitter": 1.0 if scan else _JITTER,
             "shuffle": not scan,
+            "panels": panels,
         }
-        entries = float(self.near_sides @ np.count_nonzero(self.matrix, axis=1))
-        if axes.size:
-            entries = max(entries, self.dimension * (self.facets - self.dimension / 2))
         moves = self.dimension if scan == "random" else 1
-        sweep = 0.12 * entries + self.dimension
+        sweep = in_panels if panels else in_lanes
         return self._candidate(spec, sweep / moves, self._check_cost(axes), moves if scan else 3)
 
     def billiard(self, axes: Floats) -> Candidate[WalkSpec]:
@@ -217,6 +223,9 @@ class _Options:
             "duration": duration,
         }
         tabulated = self.facets <= max(4096, 8 * self.dimension)
-        bounce = 10 + self.facets * (0.09 if tabulated else 0.06 * self.dimension)
-        launch = self._check_cost(axes) + (3 + 0.04 * self.facets) * self.dimension + self.facets
+        cached = self.facets <= 600
+        bounce = 10 + self.facets * (
+            (0.04 if cached else 0.09) if tabulated else 0.06 * self.dimension
+        )
+        launch = self._check_cost(axes) + (2 + 0.02 * self.facets) * self.dimension
         return self._candidate(spec, launch + duration * bounce_rate * bounce, 0, 1)

@@ -62,7 +62,8 @@ class Pilot:
         rivals = [20 * other.cost(other.best_moves) for other in others]
         best = self._tune(first, min(max_cost, *rivals) if rivals else max_cost)
         for candidate in others:
-            if candidate.cost(2 * candidate.best_moves) < best.cost:  # Else it cannot win by much.
+            # A pilot is worth its own cost only if the walk could win clearly.
+            if candidate.cost(1.5 * candidate.best_moves) < best.cost:
                 tuned = self._tune(candidate, min(max_cost, best.cost / 4))
                 best = min(best, tuned, key=lambda each: each.cost)
         return best

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <vector>
 
 #include "chordwalk/walks/polytope_walk.hpp"
 
@@ -27,17 +26,10 @@ class Billiard final : public PolytopeWalk {
 
   [[nodiscard]] std::unique_ptr<Stepper> stepper() const override;
 
- private:
-  friend class BilliardStepper;
+  struct Tables;
 
-  /// Signs are scaled so that a slack is a distance, in units of the mean duration.
-  std::vector<Facet> facets_;
-  double duration_;
-  detail::Rows<float> unit_normals_;
-  detail::Matrix<float> normals_;
-  detail::Matrix<float> normals_transposed_;
-  /// The Gram matrix of the normals, or empty where it would be too large to pay.
-  detail::Rows<float> cosines_;
+ private:
+  std::shared_ptr<const Tables> tables_;
 };
 
 }  // namespace chordwalk

@@ -1,9 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
-#include <vector>
 
 #include "chordwalk/walks/polytope_walk.hpp"
 
@@ -19,31 +17,31 @@ struct CoordinateTuning {
   /// Sweep in a new order for each draw. Where many axes share one facet, a fixed order passes its
   /// slack only between neighbours, and sums of neighbours then mix slowly.
   bool shuffle = false;
+  /// Fill each vector with facets in single precision, instead of with the chains of a lane group.
+  /// That is quicker where an axis meets hundreds of facets, and lets threads share a group. The
+  /// axes must be about one standard deviation long.
+  bool panels = false;
 };
 
-/// Hit-and-run along one axis at a time. The chains of a lane group move in one vector.
+/// Hit-and-run along one axis at a time.
 class Coordinate final : public PolytopeWalk {
  public:
   explicit Coordinate(std::shared_ptr<const Polytope> polytope, const CoordinateTuning& tuning = {},
                       const Rounding& rounding = {});
 
-  [[nodiscard]] Grouping grouping() const override { return Grouping::lanes; }
+  [[nodiscard]] Grouping grouping() const override {
+    return tuning_.panels ? Grouping::any : Grouping::lanes;
+  }
   [[nodiscard]] std::unique_ptr<Stepper> stepper() const override;
+  [[nodiscard]] const CoordinateTuning& tuning() const { return tuning_; }
+  [[nodiscard]] bool has_far_facets() const { return has_far_facets_; }
+
+  class Layout;
 
  private:
-  friend class CoordinateStepper;
-
-  /// Returns an axis that the facets leave open at one end, or the dimension if there is none.
-  std::size_t tabulate(const detail::Rows<double>& rates);
-
   CoordinateTuning tuning_;
-  std::vector<Facet> facets_;
   bool has_far_facets_;
-  // The arrays of kernels::AxisRates.
-  std::vector<std::size_t> starts_;
-  std::vector<std::uint32_t> entries_;
-  std::vector<double> rates_;
-  std::vector<double> inverse_rates_;
+  std::shared_ptr<const Layout> layout_;
 };
 
 }  // namespace chordwalk
