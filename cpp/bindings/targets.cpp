@@ -102,10 +102,12 @@ class WithGil final : public Walk {
 
 std::shared_ptr<Walk> hit_and_run(const Region& region, const Density& density,
                                   const Array<double>& axes, std::size_t thin, Path path, Scan scan,
-                                  const Array<double>& landmarks) {
+                                  const Array<double>& landmarks, double wide_share,
+                                  const Array<double>& box_center) {
   const py::gil_scoped_release released;
   auto walk = std::make_shared<HitAndRun>(
-      region, density, HitAndRunTuning{thin, path, scan, view(axes), view(landmarks)});
+      region, density,
+      HitAndRunTuning{thin, path, scan, view(axes), view(landmarks), wide_share, view(box_center)});
   if (walk->grouping() == Grouping::all) return std::make_shared<WithGil>(walk);
   return walk;
 }
@@ -165,9 +167,11 @@ void bind_targets(py::module_& module) {
   py::enum_<Path>(module, "Path")
       .value("line", Path::line)
       .value("axis", Path::axis)
-      .value("flight", Path::flight);
+      .value("flight", Path::flight)
+      .value("box", Path::box);
   module.def("hit_and_run", &hit_and_run, py::arg("region"), py::arg("density"), py::arg("axes"),
-             py::arg("thin"), py::arg("path"), py::arg("scan"), py::arg("landmarks"));
+             py::arg("thin"), py::arg("path"), py::arg("scan"), py::arg("landmarks"),
+             py::arg("wide_share"), py::arg("box_center"));
   module.def("mirror", &mirror, py::arg("polytope"), py::arg("density"), py::arg("axes"),
              py::arg("thin"), py::arg("jitter"));
 }

@@ -169,11 +169,28 @@ def two_balls(dimension, distance):
 
 @pytest.mark.parametrize(
     "dimension, distance, walk",
-    [(2, 3, {}), (2, 3, {"method": "hit-and-run"}), (2, 40, {}), (4, 2, {})],
+    [(2, 3, {}), (2, 3, {"method": "hit-and-run"}), (2, 200, {}), (4, 2, {})],
 )
 def test_disjoint_balls_of_unequal_size(dimension, distance, walk):
     draws = draw(two_balls(dimension, distance), draws=600, **walk)
     assert_means(draws[..., 0] > 1.2, 1 / (1 + 2**dimension))
+
+
+def test_a_small_far_piece_has_its_share():
+    def contains(x):
+        return (np.hypot(*x.T) < 1) | (np.hypot(*(x - 9).T) < 0.1)
+
+    region = cw.Region(contains, [-1, -1], 10, vectorized=True)
+    assert_means(draw(region, draws=800)[..., 0] > 5, 1 / 101)
+    assert_means(draw(region, cw.Exponential([0, 0]), 800)[..., 0] > 5, 1 / 101)
+
+
+def test_a_region_too_small_to_find_is_sampled_from_its_start():
+    def contains(x):
+        return ((x - 0.3) ** 2).sum(axis=1) < 1e-12
+
+    speck = cw.Region(contains, 0, 1, start=[0.3] * 3, vectorized=True)
+    assert_moments(draw(speck, draws=400), [0.3] * 3, [2e-13] * 3)
 
 
 def test_chains_that_cannot_meet_do_not_converge():
@@ -201,7 +218,7 @@ def test_dirichlet(walk):
 
 @pytest.mark.parametrize("walk", [{}, {"method": "coordinate", "rounding": False}])
 def test_two_modes_of_unequal_width_on_the_line(walk):
-    # The doubling of brackets is biased here unless its acceptance test is right.
+    # The slice has a gap, so its ends depend on the start.
     density = rows(lambda x: np.logaddexp(-(x[:, 0] ** 2) / 2, -50 * (x[:, 0] - 5) ** 2 + 1.5))
     draws = draw(whole_space(1), density, 1500, **walk)
     weight = math.exp(1.5) / 10
@@ -220,6 +237,17 @@ def test_wild_scales_far_from_the_origin():
     mean, deviation = np.array([1500, -3e7, 2e-6]), np.array([90, 1e4, 1e-8])
     density = rows(lambda x: -(((x - mean) / deviation) ** 2).sum(axis=1) / 2)
     assert_moments(draw(whole_space(3), density, 600), mean, deviation**2)
+
+
+def test_a_thin_slanting_target_is_rounded():
+    whitening = stats.ortho_group.rvs(8, random_state=1) / np.logspace(-4, 3, 8)
+    density = rows(lambda x: -(((x - 100) @ whitening) ** 2).sum(axis=1) / 2)
+    assert_moments((draw(whole_space(8), density, 300) - 100) @ whitening, [0] * 8, [1] * 8)
+
+
+def test_a_light_tail_is_not_probed_to_overflow():
+    gumbel = cw.LogDensity(lambda x: x[0] - math.exp(x[0]))
+    assert_moments(draw(whole_space(1), gumbel, 3000), -np.euler_gamma, math.pi**2 / 6)
 
 
 def test_support_is_found_and_kept_to():
@@ -260,13 +288,18 @@ def test_chen_and_schmeiser(rho, walk, exact):
         (["0 <= x <= 1", "y >= 0"], rows(lambda x: -x[:, 0]), "y"),
         (["0 <= x <= 1", "y >= 0"], rows(lambda x: x[:, 1]), "y"),
         (["0 <= x <= 1", "y >= 1"], rows(lambda x: -np.log(x[:, 1])), "y"),
-        (["x >= 0", "y >= 0"], rows(lambda x: -((x[:, 0] - 2 * x[:, 1]) ** 2)), "x, y"),
+        (["x >= 0", "y >= 0"], rows(lambda x: -((x[:, 0] - 2 * x[:, 1]) ** 2)), "x"),
         (["x >= 0", "y >= 0"], rows(lambda x: -np.log1p((x**2).sum(axis=1))), ""),
     ],
 )
 def test_improper_densities_are_refused(constraints, density, name):
     with pytest.raises(cw.UnboundedRegion, match=f"improper: the region is unbounded in {name}"):
         draw(cw.Polytope.parse(constraints), density)
+
+
+def test_one_flat_direction_among_many_is_improper():
+    with pytest.raises(cw.UnboundedRegion, match="improper"):
+        draw(whole_space(20), rows(lambda x: -(np.diff(x) ** 2).sum(axis=1)), 10)
 
 
 def test_a_pole_at_the_edge_is_improper():

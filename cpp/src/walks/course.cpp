@@ -26,7 +26,13 @@ HitAndRun::Course::Course(Region whole, Density law, const HitAndRunTuning& tuni
       activity_at(padded(dimension)),
       length(activity_at + padded(hull.rows())),
       ellipsoids(region.ellipsoids().size()),
-      landmarks(tuning.landmarks.begin(), tuning.landmarks.end()) {
+      landmarks(tuning.landmarks.begin(), tuning.landmarks.end()),
+      wide_share(tuning.wide_share),
+      box_center(tuning.box_center.begin(), tuning.box_center.end()) {
+  require(wide_share > 0 && wide_share <= 1, "wide_share must be in (0, 1], not ", wide_share);
+  require(path != Path::box ||
+              (box_center.size() == dimension && !density.quadratic && !density.log_density),
+          "rejection from a box needs its center, and a uniform density");
   require(!density.quadratic || !density.log_density, "give one density, not two");
   const bool sweeps = path == Path::axis && scan == Scan::systematic;
   require(landmarks.empty() || (sweeps && dimension > 0 && landmarks.size() % dimension == 0),
@@ -60,7 +66,7 @@ HitAndRun::Course::Course(Region whole, Density law, const HitAndRunTuning& tuni
                const Quadratic& form = *quadratics[(i - forms_at) / activity_at];
                return row < dimension ? -form.precision(row, j) : 0;
              }};
-  if (path == Path::line) return;
+  if (path == Path::line || path == Path::box) return;
   axis_lines = {dimension, length};
   to_line.multiply(columns_of(axes, dimension, dimension), axis_lines, dimension);
 }

@@ -42,10 +42,12 @@ struct HitAndRun::Course {
   std::size_t ellipsoids;
   /// From a direction to its line.
   detail::Matrix<double> to_line;
-  /// The line of each axis, unless the path is Path::line.
+  /// The line of each axis, for sweeps and flights.
   detail::Rows<double> axis_lines;
 
   std::vector<double> landmarks;
+  double wide_share;
+  std::vector<double> box_center;
   std::size_t moves_a_sweep;
   std::size_t moves_a_draw;
 };

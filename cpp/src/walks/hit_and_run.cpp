@@ -13,7 +13,9 @@ namespace {
 class HitAndRunStepper final : public Stepper {
  public:
   explicit HitAndRunStepper(const HitAndRun::Course& course)
-      : course_(course), variables_(course.hull.variables()) {}
+      : course_(course), variables_(course.hull.variables()) {
+    make_room(1);
+  }
 
   void advance(std::span<Chain> chains, const Draws& out, const Poll& poll) override {
     make_room(chains.size());

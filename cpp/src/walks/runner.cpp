@@ -17,7 +17,6 @@ constexpr std::size_t kSweepsToSettle = 256;
 constexpr std::size_t kLinesAtOnce = 8;
 // In standard deviations. A wider window costs more calls, and a narrower one more moves.
 constexpr double kWindow = 7;
-constexpr double kShareOfWideSearches = 0.1;
 constexpr int kExactTries = 64;
 
 }  // namespace
@@ -56,6 +55,7 @@ bool Runner::run(std::span<double> question, Pacer& pacer, const Poll& poll) {
         return true;
       }
       answer(possible ? 0 : -kInfinity);
+      pacer.spend(course_.length, poll);
     } else if (draws_.empty()) {
       return false;
     } else if (moves_ < course_.moves_a_draw &&
@@ -90,6 +90,8 @@ void Runner::answer(double log_density) {
       // The chance that every try fails belongs to the line, so to fall back keeps the law.
       if (possible) return std::swap(here_, trial_);
       return ++tries_ < kExactTries ? draw_exactly() : search();
+    case Trial::box:
+      return possible ? std::swap(here_, trial_) : try_box();
     case Trial::proposal:
       if (height(trial_) >= level_) std::swap(here_, trial_);
       return;
@@ -104,6 +106,7 @@ void Runner::answer(double log_density) {
 
 void Runner::move() {
   if (course_.path == Path::flight) return fly();
+  if (course_.path == Path::box) return try_box();
   const std::size_t turn = moves_ % course_.moves_a_sweep;
   if (course_.path == Path::line) {
     aim_at_random(std::min(course_.moves_a_draw - moves_, kSweepsToSettle - unsettled_));
@@ -137,8 +140,8 @@ void Runner::search() {
   draw_level();
   const double behind = width_ * rng.uniform();
   const Chord window{-behind, width_ - behind};
-  const bool scaled = !course_.landmarks.empty();
-  if (scaled && rng.uniform() > kShareOfWideSearches) {
+  const bool scaled = course_.wide_share < 1;
+  if (scaled && rng.uniform() > course_.wide_share) {
     search_.shrink(overlap(chord_, window), rng);
   } else if (chord_.upper - chord_.lower < (scaled ? 1e3 * width_ : kInfinity)) {
     search_.shrink(chord_, rng);
@@ -156,6 +159,16 @@ void Runner::follow_search() {
     step(here_, finite(search_.step()), here_);
     here_.log_density = candidate_log_density_;
   }
+}
+
+void Runner::try_box() {
+  std::generate_n(normals_[0], course_.dimension, [&] { return 2 * chain_->rng.uniform() - 1; });
+  course_.axes.multiply(normals_, directions_, 1);
+  for (std::size_t j = 0; j < course_.dimension; ++j) {
+    normals_[0][j] = course_.box_center[j] + directions_[0][j];
+  }
+  locate(normals_[0]);
+  asking_ = Trial::box;
 }
 
 // A difference of landmarks is as likely as its opposite, so Metropolis's rule applies.

@@ -24,7 +24,7 @@ class Runner {
 
  private:
   /// What the trial point is, and so what its answer decides.
-  enum class Trial { none, start, settled, exact, proposal, slice };
+  enum class Trial { none, start, settled, exact, box, proposal, slice };
   struct Point {
     detail::Rows<double> state;
     std::vector<double> forms;  ///< Their values.
@@ -36,6 +36,7 @@ class Runner {
   void draw_exactly();
   void search();
   void follow_search();
+  void try_box();
   void leap();
   void fly();
   [[nodiscard]] std::size_t row_ahead() const;

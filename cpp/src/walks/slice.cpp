@@ -3,41 +3,53 @@
 #include <cmath>
 #include <limits>
 
+// Stepping out node by node is slow in a heavy tail, and doubling at random sends the user's
+// function far past the slice, where it may overflow. Here each end is found by galloping and
+// bisection, which never looks more than twice as far as the slice reaches. If the slice has gaps,
+// the ends can depend on the start; so a candidate counts only if it leads to the same ends.
 namespace chordwalk {
 namespace {
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // By then the bracket has shrunk by some eighty orders of magnitude, so the function is noisy. To
 // stay put is exact, since the way back would take as many trials.
 constexpr int kMostTrials = 400;
 // The square of this is still finite in the user's function.
 constexpr double kEndless = 1e100;
+// Nodes farther out could not be counted exactly, so the grid is made coarser.
+constexpr double kMostNodes = 0x1p48;
 
 }  // namespace
 
 void SliceSearch::shrink(Chord bracket, Rng& rng) {
   bracket_ = bracket;
-  doublings_ = trials_ = 0;
+  expanded_ = false;
+  trials_ = 0;
   propose(rng);
 }
 
 void SliceSearch::expand(Chord chord, Chord window, Rng& rng) {
   chord_ = chord;
-  ends_ = {{{window.lower, Known::no}, {window.upper, Known::no}}};
-  doublings_ = trials_ = 0;
+  origin_ = window.lower;
+  width_ = window.upper - window.lower;
+  expanded_ = true;
+  trials_ = 0;
   phase_ = Phase::expanding;
-  keep_expanding(rng);
+  seek_ends(0);
+  keep_seeking(rng);
 }
 
 void SliceSearch::answer(bool inside, Rng& rng) {
   if (phase_ != Phase::shrinking) {
-    ends_[asked_].known = inside ? Known::inside : Known::outside;
-    return phase_ == Phase::expanding ? keep_expanding(rng) : keep_checking(rng);
+    (inside ? in_ : out_) = asked_;
+    return keep_seeking(rng);
   }
   if (!inside) return reject(rng);
+  const double cell = expanded_ ? std::floor((candidate_ - origin_) / width_) : 0;
+  if (cell == 0) return finish(candidate_);
   phase_ = Phase::checking;
-  ends_ = widest_;
-  halvings_ = 0;
-  keep_checking(rng);
+  seek_ends(cell);
+  keep_seeking(rng);
 }
 
 void SliceSearch::propose(Rng& rng) {
@@ -51,49 +63,44 @@ void SliceSearch::reject(Rng& rng) {
   propose(rng);
 }
 
-void SliceSearch::keep_expanding(Rng& rng) {
-  while (!ask_about_ends()) {
-    if (!open()) {
-      widest_ = ends_;
-      bracket_ = overlap({ends_[0].step, ends_[1].step}, chord_);
-      return propose(rng);
+void SliceSearch::seek_ends(double cell) {
+  cell_ = cell;
+  upwards_ = false;
+  in_ = 0;
+  out_ = kInfinity;
+}
+
+void SliceSearch::keep_seeking(Rng& rng) {
+  const auto index = [&](double away) { return upwards_ ? cell_ + away : cell_ + 1 - away; };
+  for (;;) {
+    if (out_ - in_ == 1) {
+      (upwards_ ? found_.upper : found_.lower) = index(out_);
+      if (upwards_) return found_ends(rng);
+      seek_ends(cell_);
+      upwards_ = true;
     }
-    const double width = ends_[1].step - ends_[0].step;
-    if (width > kEndless) return finish(std::numeric_limits<double>::infinity());
-    const std::size_t side = rng.below(2);
-    ends_[side] = {ends_[side].step + (side == 0 ? -width : width), Known::no};
-    ++doublings_;
+    if (in_ > kMostNodes && phase_ == Phase::expanding) {
+      if (width_ * in_ > kEndless) return finish(kInfinity);
+      origin_ *= 0x1p24;
+      width_ *= 0x1p24;
+      seek_ends(0);
+    }
+    if (in_ > 8 * kMostNodes) return reject(rng);
+    asked_ = out_ < kInfinity ? std::floor((in_ + out_) / 2) : std::fmax(1, 2 * in_);
+    step_ = node(index(asked_));
+    if (chord_.lower < step_ && step_ < chord_.upper) return;
+    out_ = asked_;
   }
 }
 
-// The candidate is taken only if doubling from it could have reached the same bracket: none of the
-// halves that hold it, and not the start, may have both ends outside.
-void SliceSearch::keep_checking(Rng& rng) {
-  for (;; ++halvings_) {
-    if (halvings_ > 0 && (ends_[0].step > 0 || ends_[1].step < 0)) {
-      if (ask_about_ends()) return;
-      if (!open()) return reject(rng);
-    }
-    if (halvings_ == doublings_) return finish(candidate_);
-    const double middle = (ends_[0].step + ends_[1].step) / 2;
-    ends_[candidate_ < middle ? 1 : 0] = {middle, Known::no};
+void SliceSearch::found_ends(Rng& rng) {
+  if (phase_ == Phase::expanding) {
+    ends_ = found_;
+    bracket_ = overlap({node(ends_.lower), node(ends_.upper)}, chord_);
+    return propose(rng);
   }
-}
-
-/// Asks about an end, unless it is already known whether either is inside.
-bool SliceSearch::ask_about_ends() {
-  if (open()) return false;
-  for (asked_ = 0; asked_ < 2; ++asked_) {
-    step_ = ends_[asked_].step;
-    if (ends_[asked_].known == Known::no && chord_.lower < step_ && step_ < chord_.upper) {
-      return true;
-    }
-  }
-  return false;
-}
-
-bool SliceSearch::open() const {
-  return ends_[0].known == Known::inside || ends_[1].known == Known::inside;
+  const bool same = found_.lower == ends_.lower && found_.upper == ends_.upper;
+  return same ? finish(candidate_) : reject(rng);
 }
 
 void SliceSearch::finish(double step) {

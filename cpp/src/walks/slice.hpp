@@ -1,8 +1,5 @@
 #pragma once
 
-#include <array>
-#include <cstddef>
-
 #include "chordwalk/regions/chord.hpp"
 #include "chordwalk/rng.hpp"
 
@@ -16,7 +13,7 @@ class SliceSearch {
  public:
   /// Searches a bracket around 0, which must not depend on where in it the chain stands.
   void shrink(Chord bracket, Rng& rng);
-  /// First doubles a window until both its ends are outside the slice.
+  /// First steps out from a window, on the grid that it spans, until both ends are outside.
   void expand(Chord chord, Chord window, Rng& rng);
   void answer(bool inside, Rng& rng);
 
@@ -28,31 +25,34 @@ class SliceSearch {
 
  private:
   enum class Phase { expanding, shrinking, checking, done };
-  enum class Known { no, inside, outside };
-  struct End {
-    double step;
-    Known known;
-  };
 
   void propose(Rng& rng);
   void reject(Rng& rng);
-  void keep_expanding(Rng& rng);
-  void keep_checking(Rng& rng);
-  [[nodiscard]] bool ask_about_ends();
-  [[nodiscard]] bool open() const;
+  void seek_ends(double cell);
+  void keep_seeking(Rng& rng);
+  void found_ends(Rng& rng);
   void finish(double step);
+  [[nodiscard]] double node(double index) const { return origin_ + width_ * index; }
 
   Phase phase_ = Phase::done;
   double step_ = 0;
   double candidate_ = 0;
+  int trials_ = 0;
   Chord chord_;
   Chord bracket_;
-  std::array<End, 2> ends_{};
-  std::array<End, 2> widest_{};
-  std::size_t asked_ = 0;
-  int doublings_ = 0;
-  int halvings_ = 0;
-  int trials_ = 0;
+
+  // The grid. Cell i lies between nodes i and i + 1, and the chain stands in cell 0.
+  double origin_ = 0;
+  double width_ = 0;
+  bool expanded_ = false;
+  Chord ends_;   // The nodes at which stepping out ended.
+  Chord found_;  // The same, for the search under way.
+  // That search, in nodes from its cell: the farthest known inside and the nearest known outside.
+  double cell_ = 0;
+  bool upwards_ = false;
+  double in_ = 0;
+  double out_ = 0;
+  double asked_ = 0;
 };
 
 /// The steps that are in both.

@@ -33,6 +33,7 @@ class Path:
     line: ClassVar[Path]
     axis: ClassVar[Path]
     flight: ClassVar[Path]
+    box: ClassVar[Path]
 
 def hit_and_run(
     region: Region,
@@ -42,6 +43,8 @@ def hit_and_run(
     path: Path,
     scan: Scan,
     landmarks: ArrayLike,
+    wide_share: float,
+    box_center: ArrayLike,
 ) -> Walk: ...
 def mirror(
     polytope: Polytope, density: Quadratic, axes: ArrayLike, thin: int, jitter: float

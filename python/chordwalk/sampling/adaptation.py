@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,11 @@ from chordwalk.spaces.forms import Form
 from chordwalk.spaces.preparation.rounding import fit_gaussian
 from chordwalk.spaces.preparation.system import IllConditioned
 
-_LANDMARKS = 256
-_ROUNDS, _ROUNDS_WHILE_SPREADING = 16, 80
-# The rounds after which a quadratic is fitted to a log-density.
-_FITS = 0, 2, 5
+# Landmarks are drawn equally from this many cells, so a small, far piece has its share of leaps.
+_CELLS, _LANDMARKS_A_CELL = 8, 32
+_ROUNDS, _ROUNDS_WHILE_SPREADING = 12, 80
+# A quadratic is fitted to a log-density after each round, until this many have not fitted.
+_MISFITS = 3
 # Past this ratio of length to width, double precision cannot follow a slanting ridge.
 _THINNEST = 1e11
 
@@ -34,62 +36,96 @@ class Shape:
     ends: Floats
 
 
-def sweeps(landscape: Landscape, axes: Floats, landmarks: Floats) -> WalkSpec:
+class _Fitted(NamedTuple):
+    mean: Floats
+    axes: Floats
+
+
+def sweeps(
+    landscape: Landscape, axes: Floats, landmarks: Floats, wide_share: float = 0.1
+) -> WalkSpec:
     """The walk that needs nothing more tuned than its axes."""
     if landscape.target.asks:
-        return {"method": "slice", "axes": axes, "landmarks": landmarks}
+        return {"method": "slice", "axes": axes, "landmarks": landmarks, "wide_share": wide_share}
     return {"method": "coordinate", "axes": axes, "scan": "systematic"}
 
 
 def adapt(landscape: Landscape, points: Floats, settings: Settings) -> Shape:
     """Run rounds of sweeps from `points`, and round the axes to each, until they stay put."""
-    target, axes, landmarks = landscape.target, landscape.axes, points
+    target, axes, landmarks = landscape.target, _symmetric(landscape.axes), points
     size = target.dimension
     rng = np.random.default_rng(derived_seed(settings.seed, "landmarks"))
     # More chains find more modes, and in few dimensions they cost little.
     count = 8 if not target.asks or size > 40 else 16 if size > 10 else 32
-    starts = points[spread_out(np.linalg.solve(axes, points.T).T, count // 2)]
+    starts = points[spread_out(_whitened(points, axes), count // 2)]
     chains = Chains.start(
         np.vstack([starts, np.resize(points[::-1], starts.shape)]),
         derived_seed(settings.seed, "pilot"),
     )
-    thin = 1
+    thin, trusted = 1, False
+    fits_left = _MISFITS if target.log_density and size > 1 else 0
     for number in range(_ROUNDS_WHILE_SPREADING):
-        walk = target.walk(sweeps(landscape, axes, landmarks), thin)
-        length = 16 if number == 0 else max(24, (8 * size + 200) // count)
+        walk = target.walk(sweeps(landscape, axes, landmarks, 0.1 if trusted else 1), thin)
         blocks = []
-        for _ in range(-(-length // 8)):
+        for _ in range(2 if number == 0 else max(3, (size + 25) // count)):
             settings.report("rounding to the density")
             blocks.append(landscape.locate(run(walk, chains, 8, settings.threads)))
         positions = np.concatenate(blocks, axis=1)[:, 4:]
         pooled = positions.reshape(-1, size)
-        # Some old landmarks stay, so that a piece that the chains have left is not forgotten.
-        kept = points if target.tests else landmarks
-        landmarks = np.vstack(
-            [
-                rng.permutation(pooled)[: 3 * _LANDMARKS // 4],
-                rng.permutation(kept)[: _LANDMARKS // 4],
-            ]
-        )
         stretch, unchanged, correlation = _stretch(positions, axes)
-        axes = axes @ stretch
+        axes = _symmetric(axes @ stretch)
+        # A piece that the chains have left is not forgotten.
+        known = np.vstack([pooled, points]) if target.tests else pooled
+        landmarks = _landmarks(known, axes, rng)
         if target.log_density and number == 0:
             propriety.require_integrable_edges(landscape, pooled.mean(axis=0))
         if landscape.loose:
             _require_proper(landscape, axes, chains.positions, probe=number == 0)
+        lengths = np.linalg.svd(stretch, compute_uv=False)
+        trusted = lengths[0] < 4 and lengths[-1] > 0.2
         if unchanged and number > 0:
-            if correlation < 0.8 or thin >= 8:
+            if correlation < 0.8 or thin > 1:
                 break
-            thin *= 2
-        elif target.log_density and number in _FITS and size > 1:
-            fitted = _fitted_axes(landscape, axes, positions)
-            axes = axes if fitted is None else fitted
-        if number >= _ROUNDS and np.linalg.norm(stretch, 2) < 2:
+            thin = 3
+        elif fits_left:
+            if fitted := _fitted(landscape, axes, positions):
+                axes, trusted = fitted.axes, True
+                _catch_up(landscape, chains, fitted.mean)
+            fits_left -= not fitted or correlation < 0.9
+        # Along a flat direction chains spread by more than this in every round.
+        if number >= _ROUNDS and trusted and (lengths[0] < 1.8 or not landscape.loose):
             break
     if landscape.loose:
         _require_proper(landscape, axes, chains.positions, probe=True)
-    order = spread_out(np.linalg.solve(axes, chains.positions.T).T, count)
+    order = spread_out(_whitened(chains.positions, axes), count)
     return Shape(axes, landmarks, chains.positions[order])
+
+
+def _whitened(positions: Floats, axes: Floats) -> Floats:
+    return np.linalg.solve(axes, positions.T).T
+
+
+def _symmetric(axes: Floats) -> Floats:
+    """The root of the same covariance that is nearest to the coordinates' own axes, along which
+    both facets and skewed marginals tend to lie."""
+    units = np.linalg.norm(axes, axis=1)[:, None]
+    directions, lengths, _ = np.linalg.svd(axes / units)
+    return units * (directions * np.maximum(lengths, 1e-14 * lengths[0]) @ directions.T)
+
+
+def _landmarks(positions: Floats, axes: Floats, rng: np.random.Generator) -> Floats:
+    points = _whitened(positions - positions[0], axes)
+    centres = points[spread_out(points, _CELLS)]
+    cells = np.argmin([((points - centre) ** 2).sum(axis=1) for centre in centres], axis=0)
+    members = (np.flatnonzero(cells == cell) for cell in np.unique(cells))
+    return positions[np.concatenate([rng.choice(some, _LANDMARKS_A_CELL) for some in members])]
+
+
+def _catch_up(landscape: Landscape, chains: Chains, mean: Floats) -> None:
+    """Move the pilot chains that are still far out in the tail to a fitted mean."""
+    heights = landscape.target.heights
+    behind = heights(chains.positions) < heights(mean[None]) - 2 * len(mean) - 30
+    chains.positions[behind] = mean
 
 
 def _require_proper(landscape: Landscape, axes: Floats, positions: Floats, probe: bool) -> None:
@@ -106,10 +142,12 @@ def _stretch(positions: Floats, axes: Floats) -> tuple[Floats, bool, float]:
     none; and the largest correlation of successive draws along an axis."""
     chains, length, size = positions.shape
     # Within chains, since chains in different modes say nothing of the shape of either.
-    away = positions - np.median(positions, axis=1, keepdims=True)
-    away = np.linalg.solve(axes, away.reshape(-1, size).T).T
+    series = _whitened((positions - positions[:, :1]).reshape(-1, size), axes).reshape(
+        positions.shape
+    )
+    away = (series - np.median(series, axis=1, keepdims=True)).reshape(-1, size)
     # A heavy tail would throw the covariance about from round to round.
-    limit = 5 * np.quantile(abs(away), 0.75, axis=0)
+    limit = 4 * np.quantile(abs(away), 0.9, axis=0)
     away = np.clip(away, -limit, limit)
     spread = np.sqrt((away**2).mean(axis=0))
     spread[spread == 0] = 1e-3
@@ -124,14 +162,15 @@ def _stretch(positions: Floats, axes: Floats) -> tuple[Floats, bool, float]:
     chance = (max(1 - noise, 0) ** 2 - 1e-9 < values) & (values < (1 + noise) ** 2)
     if chance.any():
         values[chance] = values[chance].mean()
-    root = vectors * np.sqrt(np.maximum(values, 1e-10)) @ vectors.T
+    # Chains that are still drifting make the target look thinner than it is.
+    root = vectors * np.sqrt(np.maximum(values, 0.03)) @ vectors.T
     unchanged = values.min() > 0.4 and values.max() < 1.5 * (1 + noise) ** 2
-    unchanged = unchanged and spread.min() > 0.5 and spread.max() < 1.6
+    unchanged = unchanged and spread.min() > 0.4 and spread.max() < 1.7
     return spread[:, None] * root, bool(unchanged), float(correlations.max())
 
 
-def _fitted_axes(landscape: Landscape, axes: Floats, positions: Floats) -> Floats | None:
-    """The axes of a Gaussian fitted to the log-density, if one fits it.
+def _fitted(landscape: Landscape, axes: Floats, positions: Floats) -> _Fitted | None:
+    """A Gaussian fitted to the log-density and cut off by the region, if one fits.
 
     Second differences take the square of the dimension in calls, which is the cost of a few dozen
     sweeps. To learn as much from draws would take tens of times the dimension in sweeps.
@@ -157,7 +196,7 @@ def _fitted_axes(landscape: Landscape, axes: Floats, positions: Floats) -> Float
     if not np.isfinite(precision).all():
         return None
     values, vectors = np.linalg.eigh(precision)
-    values = np.maximum(values, 1e-8 * max(values[-1], 1e-3))
+    values = np.maximum(values, 1e-10 * max(values[-1], 1e-2))
     form = Form(np.zeros(size), (ahead - behind) / 2, vectors * values @ vectors.T)
 
     probes = positions[:, -4:].reshape(-1, size)
@@ -169,10 +208,12 @@ def _fitted_axes(landscape: Landscape, axes: Floats, positions: Floats) -> Float
     to_steps = np.linalg.solve(steps.T, _left_inverse(reduced.embedding, axes))
     whole = Form(around.offsets, form.gradient @ to_steps, to_steps.T @ form.precision @ to_steps)
     try:
-        rounded = fit_gaussian(around, summed([whole, *landscape.guides]))
-    except IllConditioned:
+        with np.errstate(over="raise", invalid="raise"):
+            rounded = fit_gaussian(around, summed([whole, *landscape.guides]))
+    except (IllConditioned, FloatingPointError):
         return None
-    return rounded.reduced.matrix[reduced.tableau.basis] @ rounded.axes
+    root = rounded.reduced.matrix[reduced.tableau.basis] @ rounded.axes
+    return _Fitted(landscape.locate(rounded.reduced.offsets), _symmetric(root))
 
 
 def _left_inverse(embedding: Floats, axes: Floats) -> Floats:

@@ -21,10 +21,16 @@ from chordwalk.spaces.preparation.reduction import Reduced, unbounded_variables
 from chordwalk.spaces.preparation.rounding import Quadratic, fit_gaussian
 from chordwalk.spaces.regions import EDGE, CurvedRegion, Membership
 
-# "method" and "axes", and as the method needs them "scan", "landmarks" or "jitter".
+# "method" and "axes", and as the method needs them the core's other arguments.
 WalkSpec = dict[str, Any]
 
-_PATHS = {"hit-and-run": "line", "billiard": "flight", "coordinate": "axis", "slice": "axis"}
+_PATHS = {
+    "hit-and-run": "line",
+    "billiard": "flight",
+    "coordinate": "axis",
+    "slice": "axis",
+    "rejection": "box",
+}
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,8 @@ class Target:
             getattr(targets.Path, _PATHS[spec["method"]]),
             getattr(walks.Scan, spec.get("scan", "systematic")),
             spec.get("landmarks", ()),
+            spec.get("wide_share", 1),
+            spec.get("center", ()),
         )
 
     def heights(self, positions: Floats) -> Floats:
@@ -126,6 +134,10 @@ class Landscape:
         rows = points.reshape(-1, points.shape[-1])
         return self.reduced.locate(self.region.hull, rows).reshape(*points.shape[:-1], -1)
 
+    def own_steps(self) -> Floats:
+        """Columns that each change one of the variables that the equalities leave free."""
+        return self.region.hull.reduced.matrix[self.reduced.tableau.basis]
+
 
 def improper(names: Sequence[str]) -> UnboundedRegion:
     return UnboundedRegion(
@@ -153,7 +165,9 @@ def survey(region: CurvedRegion, form: Form | None, log_density: Callback | None
         _require_proper(hull, form)
         guides.append(form)
     elif loose:
-        weights = np.isin(names, loose) / np.maximum(1, 1e-3 * abs(reduced.offsets)) ** 2
+        weights = (
+            np.isinf(hull.upper - hull.lower) / np.maximum(1, 1e-3 * abs(reduced.offsets)) ** 2
+        )
         guides.append(Form(reduced.offsets, np.zeros(len(names)), np.diag(weights)))
     elif guides and unbounded_variables(hull):
         guides = []  # So that the polytope raises its own error.

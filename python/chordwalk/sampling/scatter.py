@@ -7,14 +7,14 @@ import numpy as np
 
 from chordwalk.arrays import Floats, Indices
 from chordwalk.errors import EmptyRegion, InvalidInput
-from chordwalk.sampling.landscape import Landscape
+from chordwalk.sampling.landscape import Landscape, WalkSpec
 from chordwalk.sampling.sampler import Chains, Settings
 from chordwalk.sampling.streams import derived_seed
 from chordwalk.sampling.tuning import run
 from chordwalk.spaces.forms import columns_of
 
-# Enough to meet a piece that holds a few per cent of the region.
-_WANTED = 256
+# Enough to meet a piece that holds half a per cent of the region.
+_WANTED = 1024
 # The search ends after this many points, and in many dimensions after this many coordinates.
 _MOST_POINTS, _MOST_COORDINATES = 400_000, 4_000_000
 # On an unbounded region, the spreads to try in turn.
@@ -22,7 +22,7 @@ _SPREADS = 1, 10, 0.1, 100, 0.01, 1e3, 1e-3, 1e4, 1e5, 1e6, 1e-5, 1e8
 
 
 def pulled_inside(landscape: Landscape, points: Floats) -> Floats:
-    """The positions of the user's starts, a little off the edge, where chords can have no length."""
+    """The positions of the user's starts, a little off the edge, where a chord may be a point."""
     positions = landscape.locate(points)
     result = np.full_like(positions, np.nan)
     for share in 0, 1e-12, 1e-7, 1e-2:
@@ -48,7 +48,7 @@ def find_points(landscape: Landscape, starts: Floats | None, settings: Settings)
     for positions in _candidates(landscape, budget, settings):
         found.append(positions[np.isfinite(target.heights(positions))])
         count, tried = count + len(found[-1]), tried + len(positions)
-        if count >= _WANTED or (count and landscape.loose):
+        if count >= (_WANTED if target.tests else 256) or (count and landscape.loose):
             break
     if not count and not known:
         causes = ["contains was False"] * bool(target.tests)
@@ -58,6 +58,33 @@ def find_points(landscape: Landscape, starts: Floats | None, settings: Settings)
             "within the bounds. If it is not empty, pass a point inside as start, or narrow them."
         )
     return np.vstack([*known, np.vstack(found)[:_WANTED]])
+
+
+def try_rejection(
+    landscape: Landscape, settings: Settings
+) -> tuple[WalkSpec, Floats, float] | None:
+    """Rejection from the bounds, the positions that it found, and the tries that each took.
+
+    It cannot miss a piece, as chains can. None if it hardly ever hits.
+    """
+    hull, size = landscape.region.hull, landscape.target.dimension
+    own = hull.reduced
+    lower, upper = own.lower[own.tableau.basis], own.upper[own.tableau.basis]
+    if not np.isfinite(upper - lower).all():
+        return None
+    steps = landscape.own_steps()
+    axes = steps * (upper - lower) / 2
+    center = landscape.locate(own.offsets) + steps @ (lower + upper) / 2
+    rng = np.random.default_rng(derived_seed(settings.seed, "rejection"))
+    hits, tries = np.empty((0, size)), 0
+    while len(hits) < 16:
+        if tries > 8000 * (1 + len(hits) / 4):
+            return None
+        settings.report("searching for a point")
+        positions = center + rng.uniform(-1, 1, (256, size)) @ axes.T
+        hits = np.vstack([hits, positions[np.isfinite(landscape.target.heights(positions))]])
+        tries += len(positions)
+    return {"method": "rejection", "axes": axes, "center": center}, hits, tries / len(hits)
 
 
 def spread_out(points: Floats, count: int) -> Indices:
@@ -97,7 +124,7 @@ def _candidates(landscape: Landscape, budget: int, settings: Settings) -> Iterat
             yield from _near_the_mode(landscape, chains)
         walk = convex.walk({"method": "coordinate", "axes": landscape.axes}, 2)
         run(walk, chains, 8, 1)
-        left, batch = budget // (len(_SPREADS) if landscape.loose else 1), _WANTED
+        left, batch = budget // (len(_SPREADS) if landscape.loose else 1), 256
         while left > 0:
             settings.report("searching for a point")
             yield landscape.locate(run(walk, chains, batch // 8, 1)).reshape(-1, size)
@@ -108,4 +135,4 @@ def _near_the_mode(landscape: Landscape, chains: Chains) -> Iterator[Floats]:
     """A narrow density can put all its mass on a part that uniform points would miss."""
     convex = replace(landscape.target, tests=())
     walk = convex.walk({"method": "coordinate", "axes": landscape.axes}, 4)
-    yield landscape.locate(run(walk, chains, _WANTED // 16, 1)).reshape(-1, convex.dimension)
+    yield landscape.locate(run(walk, chains, 16, 1)).reshape(-1, convex.dimension)

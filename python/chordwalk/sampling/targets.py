@@ -15,7 +15,7 @@ from chordwalk.sampling.adaptation import Shape, adapt, sweeps
 from chordwalk.sampling.landscape import Landscape, Target, WalkSpec, survey
 from chordwalk.sampling.polytopes import distinct_columns, start_points
 from chordwalk.sampling.sampler import Chains, Sampler, Settings, Variables
-from chordwalk.sampling.scatter import find_points, pulled_inside
+from chordwalk.sampling.scatter import find_points, pulled_inside, try_rejection
 from chordwalk.sampling.streams import derived_seed
 from chordwalk.sampling.tuning import Candidate, Pilot, Tuned, run
 from chordwalk.spaces.densities import Exponential, Gaussian, LogDensity
@@ -26,11 +26,16 @@ from chordwalk.spaces.regions import CurvedRegion, as_curved
 # a function gives the same draws in every form.
 _CALL_COST = 1500
 _MOST_BURN_INS = 200
+# Independent draws are taken if each needs at most this many tries, or costs at most this many
+# times what chains do.
+_FEW_TRIES, _PRICE_OF_SAFETY = 100, 10
 
 
 class TargetSampler(Sampler):
-    def __init__(self, target: Target, spec: WalkSpec, thin: int) -> None:
-        self._target, self._spec = target, spec
+    def __init__(self, target: Target, spec: WalkSpec, thin: int, probes: Floats) -> None:
+        """`probes` has a position and then the target's height there in each row. By them the
+        functions that are passed to a loaded run are known again."""
+        self._target, self._spec, self._probes = target, spec, probes
         self.variables = Variables(target.names, target.polytope["factors"] == 0)
         self.tuning = {key: spec[key] for key in ("method", "scan", "jitter") if key in spec}
         self.tuning |= {"thin": thin, "dimension": target.dimension}
@@ -52,6 +57,7 @@ class TargetSampler(Sampler):
             "quadratic": target.quadratic,
             "tests": len(target.tests),
             "log_density": target.log_density is not None,
+            "probes": self._probes,
             "walk": self._spec,
             "thin": self.tuning["thin"],
         }
@@ -72,10 +78,28 @@ class TargetSampler(Sampler):
             raise InvalidInput(
                 f"A file cannot hold functions. Pass them again: run.extend({', '.join(missing)})."
             )
-        return cls(target, saved["walk"], saved["thin"])
+        probes = saved["probes"]
+        heights = target.heights(probes[:, :-1])
+        # A log-density is known only up to a constant.
+        noise = 1e-6 + 1e-9 * abs(probes[:, -1]).max(initial=0)
+        if len(probes) and not (
+            np.isfinite(heights).all() and np.ptp(heights - probes[:, -1]) < noise
+        ):
+            raise InvalidInput(
+                "The log-density or membership test is not the one that the run was made with: "
+                "it has other values at the same points. Pass that one, or start a new run."
+            )
+        return cls(target, saved["walk"], saved["thin"], probes)
+
+    @classmethod
+    def starting(cls, target: Target, spec: WalkSpec, thin: int, positions: Floats) -> Self:
+        """With the probes taken at some of these positions."""
+        some = positions[: 8 * target.asks]
+        probes = np.column_stack([some, target.heights(some)])
+        return cls(target, spec, thin, probes[np.isfinite(probes[:, -1])])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._target, self._spec, self.tuning["thin"])
+        return type(self), (self._target, self._spec, self.tuning["thin"], self._probes)
 
 
 def plan(space: Any, density: Any, settings: Settings) -> tuple[Sampler, Chains]:
@@ -107,10 +131,21 @@ def _warm_up(
                 f"The region is empty: its constraints leave only {landscape.reduced.offsets}, "
                 "where contains is False or the log-density is -inf."
             )
-        sampler = TargetSampler(target, {"method": "hit-and-run", "axes": np.empty(0)}, 1)
+        sampler = TargetSampler.starting(
+            target, {"method": "hit-and-run", "axes": origin[0]}, 1, origin
+        )
         return sampler, Chains.start(np.zeros((settings.chains, 0)), settings.seed)
 
     starts = None if points is None else pulled_inside(landscape, points)
+    independent, tries = None, np.inf
+    uniform = target.tests and not (target.quadratic or target.log_density)
+    if uniform and settings.method == "auto" and (trial_run := try_rejection(landscape, settings)):
+        spec, hits, tries = trial_run
+        chains = Chains.start(_rows(hits, settings.chains), settings.seed)
+        independent = TargetSampler.starting(target, spec, settings.thin or 1, hits), chains
+    if independent and tries <= _FEW_TRIES:
+        return independent
+
     if target.asks:
         shape = adapt(landscape, find_points(landscape, starts, settings), settings)
     elif target.ellipsoids:
@@ -123,6 +158,9 @@ def _warm_up(
     pilot = Pilot(trial, distinct_columns(landscape.reduced), settings.threads, settings.report)
     options = _Options(landscape, shape)
     fastest = pilot.choose(options.automatic(shape.axes), max_cost=options.most_cost)
+    if independent and tries * _CALL_COST <= _PRICE_OF_SAFETY * fastest.cost:
+        return independent
+    fastest = replace(fastest, thin=min(fastest.thin, options.most_sweeps))
     chosen = fastest.candidate.spec
     thin = settings.thin or fastest.thin
     if settings.method != "auto" or not settings.rounding:
@@ -136,8 +174,15 @@ def _warm_up(
     chains = Chains.start(
         _rows(shape.ends if starts is None else starts, settings.chains), settings.seed
     )
-    _burn_in(fastest, chains, shape, trial.positions, settings)
-    return TargetSampler(target, chosen, thin), chains
+    if starts is None and target.asks:
+        # These starts are in the target already, and only need to part company. They keep to the
+        # chosen walk, so that if it cannot cross between pieces, the chains will disagree.
+        moves = max(thin, fastest.thin * (1 if "landmarks" in chosen else target.dimension))
+        settings.report("warming up")
+        run(target.walk(chosen, moves), chains, 8, settings.threads)
+    else:
+        _burn_in(fastest, chains, shape, trial.positions, settings)
+    return TargetSampler.starting(target, chosen, thin, trial.positions), chains
 
 
 def _rows(positions: Floats, count: int) -> Floats:
@@ -152,11 +197,9 @@ def _burn_in(
     whitening = np.linalg.inv(shape.axes).T
     references = np.vstack([typical, shape.ends]) @ whitening
     waiting = np.arange(len(chains.positions))
-    # Pilot chains are in the target already, and only need to part company.
-    least = 1 if settings.start is None and len(shape.ends) > 1 else 3
     for _ in range(_MOST_BURN_INS):
         part = Chains(chains.positions[waiting], chains.streams[waiting])
-        for _ in range(least):
+        for _ in range(3):
             settings.report("warming up")
             run(walk, part, 8, settings.threads)
         chains.positions[waiting], chains.streams[waiting] = part.positions, part.streams
@@ -178,30 +221,31 @@ class _Options:
         length = len(self.matrix) + (1 + forms) * self.size
         self.step_cost = 40 + 0.5 * length + 2.5 * _CALL_COST * self.target.asks
         self.product_cost = 20 + 0.1 * length * self.size
-        # Chains that no thinning would bring together must not make every draw slow.
-        self.most_cost = self.step_cost * (30 * self.size + 500) if self.target.asks else 1e8
+        # Where calls are the cost, to thin saves nothing, and to tune it further would be slow.
+        self.most_sweeps = (21 if self.size <= 10 else 5) if self.target.asks else 10**6
+        self.most_cost = min(1e8, 0.9 * self.most_sweeps * self.size * self.step_cost)
 
     def automatic(self, axes: Floats) -> list[Candidate[WalkSpec]]:
-        spec = sweeps(self.landscape, axes, self.shape.landmarks)
-        candidates = [self._candidate(spec, self.size * self.step_cost, 1)]
+        # Where mass piles up on the facets, any step that is not along them is cut short.
+        choices = [axes]
+        if axes is self.shape.axes and self.size > 1:
+            choices.append(self._scaled(np.eye(self.size), alike=False))
+        specs = [sweeps(self.landscape, each, self.shape.landmarks) for each in choices]
+        candidates = [self._candidate(spec, self.size * self.step_cost, 1) for spec in specs]
         if self.target.quadratic and not (self.target.asks or self.target.ellipsoids):
-            candidates += [self._mirror(axes, 1.0), self._mirror(axes, 0.3)]
-            if axes is self.shape.axes:
-                candidates.append(self._mirror(np.eye(self.size), 0.3))
+            mirrors = [self._mirror(axes, 1.0), *(self._mirror(each, 0.3) for each in choices)]
+            return [candidates[0], *mirrors]
         return candidates
 
     def requested(self, settings: Settings) -> list[Candidate[WalkSpec]]:
         method, axes = settings.method, self.shape.axes
         if not settings.rounding:
             # The variables that the equalities leave free, or the user's measure of angles.
-            own = self.landscape.region.hull.reduced
-            steps = own.matrix[self.landscape.reduced.tableau.basis]
+            own, steps = self.landscape.region.hull.reduced, self.landscape.own_steps()
             round_about = method in ("hit-and-run", "billiard")
             if round_about:
                 steps = steps @ np.linalg.inv(np.linalg.qr(own.embedding, mode="r"))
-            # Lengths change no line, and only tell a slice or a flight how far to look.
-            squares = (np.linalg.solve(axes, steps) ** 2).sum(axis=0)
-            axes = steps / np.sqrt(squares.mean() if round_about else squares)
+            axes = self._scaled(steps, alike=round_about)
         if method == "auto":
             return self.automatic(axes)
         spec: WalkSpec = {"method": method, "axes": axes}
@@ -214,6 +258,11 @@ class _Options:
         if settings.scan == "random":
             return [self._candidate(spec, self.step_cost, self.size)]
         return [self._candidate(spec, self.size * self.step_cost, 1)]
+
+    def _scaled(self, steps: Floats, alike: bool) -> Floats:
+        """Lengths change no line, and only tell a slice or a flight how far to look."""
+        squares = (np.linalg.solve(self.shape.axes, steps) ** 2).sum(axis=0)
+        return steps / np.sqrt(squares.mean() if alike else squares)
 
     def _mirror(self, axes: Floats, jitter: float) -> Candidate[WalkSpec]:
         assert self.target.quadratic

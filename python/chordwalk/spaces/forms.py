@@ -130,7 +130,7 @@ def inverse(name: str, matrix: Floats) -> Floats:
     if values[0] == 0:
         raise InvalidInput(
             f"{name} is not positive definite: it is singular, mostly in entry "
-            f"{np.argmax(abs(vectors[:, 0]))}. State an exact relation as an equality of a Polytope."
+            f"{np.argmax(abs(vectors[:, 0]))}. State an exact relation as a Polytope's equality."
         )
     root = vectors / np.sqrt(values) / scale[:, None]
     with one_blas_thread():

@@ -16,6 +16,7 @@ enum class Path {
   line,    ///< In a direction drawn uniformly on the sphere of the axes.
   axis,    ///< Along one axis at a time: the Gibbs sampler.
   flight,  ///< A billiard flight, which the caller's functions accept or reject at its end.
+  box,     ///< No path: independent draws by rejection from a box around the region. Uniform only.
 };
 
 struct HitAndRunTuning {
@@ -25,11 +26,14 @@ struct HitAndRunTuning {
   Scan scan = Scan::systematic;
   /// A square matrix, row after row, whose columns are the walk's axes. Empty is the identity.
   std::span<const double> axes = {};
-  /// Positions spread over the target, row after row, for sweeps along axes that are about one
-  /// standard deviation long. Most moves then search only nearby, which saves calls of the caller's
-  /// functions; and each sweep ends with a random line and with a leap by the difference of two
-  /// landmarks, which carry chains between pieces and modes.
+  /// Positions spread over the target, row after row. Each sweep along the axes then ends with a
+  /// random line and a leap by the difference of two, which carry chains between pieces and modes.
   std::span<const double> landmarks = {};
+  /// The share of moves that search the whole slice. The rest search within a few axis lengths,
+  /// which saves calls if the axes are about one standard deviation long.
+  double wide_share = 1;
+  /// The box holds box_center + axes * u, for u in [-1, 1] along each axis.
+  std::span<const double> box_center = {};
 };
 
 /// Draws a line through the current point, then a point on it (Smith 1984), for any density on

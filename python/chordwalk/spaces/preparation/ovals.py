@@ -27,18 +27,21 @@ def common_point(
     point = np.zeros(size)
     bound = 2 * radii(point).max() + 1
     weight = len(forms) / bound
-    while weight < 1e14 * (1 + point @ point):
-        for _ in range(60):
-            # Each term's gradient over its slack, in (u, s). The term u . u / 2 bounds the search.
+    # A weak pull to the origin bounds the search where the rows do not.
+    centres = [np.linalg.lstsq(form.precision, form.gradient)[0] for form in forms]
+    pull = 1 / (1 + np.square(centres).sum())
+    while weight < 1e14:
+        for _ in range(200):
+            # Each term's gradient over its slack, in (u, s).
             gaps = bound - radii(point)
             slopes = [np.append(-2 * form.slope(point), -1) for form in forms]
             linear = np.column_stack([rows, np.zeros(len(rows))]) / (slack - rows @ point)[:, None]
             terms = np.vstack([linear, np.array(slopes) / gaps[:, None]])
             hessian = terms.T @ terms
-            hessian[:size, :size] += np.eye(size) + sum(
+            hessian[:size, :size] += pull * np.eye(size) + sum(
                 2 * form.precision / gap for form, gap in zip(forms, gaps, strict=True)
             )
-            gradient = terms.sum(axis=0) + np.append(point, weight)
+            gradient = terms.sum(axis=0) + np.append(pull * point, weight)
             scale = np.sqrt(np.diag(hessian))
             step = -np.linalg.lstsq(hessian / scale / scale[:, None], gradient / scale)[0] / scale
             if -gradient @ step < 0.01:
@@ -46,12 +49,14 @@ def common_point(
             points, bounds = point + np.outer(_LENGTHS, step[:size]), bound + _LENGTHS * step[size]
             room = np.hstack([slack - points @ rows.T, bounds[:, None] - radii(points)])
             with np.errstate(divide="ignore"):
-                barrier = -np.log(np.maximum(room, 0)).sum(axis=1) + (points**2).sum(axis=1) / 2
-            best = np.argmin(barrier + weight * (bounds - bound))
+                barrier = -np.log(np.maximum(room, 0)).sum(axis=1)
+            best = np.argmin(barrier + pull * (points**2).sum(1) / 2 + weight * (bounds - bound))
+            if _LENGTHS[best] == 0:
+                break
             point, bound = points[best], bounds[best]
         if bound < 1:
             return point
-        weight *= 8
+        weight *= 4
     raise empty(radii(point).max())
 
 
