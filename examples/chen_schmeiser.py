@@ -40,7 +40,7 @@ for name, (options, exact) in SAMPLERS.items():
 
 angles = np.linspace(0, 2 * np.pi, 200)
 paths.plot(2.45 * np.cos(angles), 2.45 * np.cos(angles - np.arccos(0.99)), "0.6", linewidth=0.8)
-paths.set(title="100 draws of each at rho = 0.99, and the 95% contour", xlabel="x1", ylabel="x2")
+paths.set(title="100 draws at rho = 0.99; 95% contour", xlabel="x1", ylabel="x2")
 curves.set(title="Exact (lines) and measured (dots)", xlabel="Correlation rho")
 curves.set_ylabel("Lag-1 autocorrelation of x1")
 curves.legend(frameon=False)
