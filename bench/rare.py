@@ -98,6 +98,12 @@ def outside_sphere(exact: float) -> Problem:
     return Problem("outside a sphere, 20-D", space, lambda x: total(x**2), above, exact)
 
 
+def ball_cap(exact: float) -> Problem:
+    above = (1 - special.betaincinv(10.5, 0.5, 2 * exact)) ** 0.5
+    space = cw.Ellipsoid(np.zeros(20), np.eye(20))
+    return Problem("cap of a ball, 20-D", space, lambda x: x[:, 0], above, exact)
+
+
 def mixed(exact: float) -> Problem:
     """A normal input, a category, and x + y on a triangle, whose density is 2s."""
     weights = {0: 0.9, 1: 0.0999, 3: 0.0001}
@@ -114,7 +120,7 @@ def mixed(exact: float) -> Problem:
 
 def coverage(repeats: int, only: str) -> None:
     main = driving_sum, simplex_corner, half_space
-    others = exponential_sum, cube_corner, four_modes, outside_sphere, mixed
+    others = exponential_sum, cube_corner, four_modes, outside_sphere, ball_cap, mixed
     problems = [make(p) for make in main for p in (1e-6, 1e-9)] + [make(1e-9) for make in others]
     rows = []
     for problem in (problem for problem in problems if only in problem.name):

@@ -1,8 +1,10 @@
 """Continuous inputs that constraints tie together, moved by billiard flights."""
 
 import functools
+import math
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,8 +14,10 @@ from chordwalk.rare.block import Block, Draws, Move, Rng, ascent, principal_axes
 from chordwalk.spaces.polytope import Polytope
 
 _LONGEST_FLIGHT = 3.0
-# In ranges of the points. It closes an unbounded polytope, and otherwise holds nothing back.
-_LOOSE_MARGIN = 10.0
+_MOST_FLIGHTS = 40
+_TRIAL_FLIGHTS = 64
+# In standard deviations. It closes an unbounded polytope, and otherwise holds nothing back.
+_LOOSE_MARGIN = 100.0
 _LEVEL_CUT = 0.1
 
 
@@ -72,40 +76,76 @@ class BodyBlock(Block):
         floor = 0.02 * np.linalg.norm(matrix @ axes, axis=1) + 1e-300
         limits = np.append(self._reduced.lower, -np.inf), np.append(self._reduced.upper, np.inf)
 
-        def flights(below: Floats, above: Floats) -> Move:
+        def flights(axes: Floats, below: Floats, above: Floats) -> Move:
             lower = np.maximum(limits[0], rows[0] - np.maximum(below, floor))
             upper = np.minimum(limits[1], rows[-1] + np.maximum(above, floor))
             # Rounding can close the gap between limits that points have crowded against.
             closed = lower >= upper
             lower[closed], upper[closed] = limits[0][closed], limits[1][closed]
-            return functools.partial(self._fly, matrix, lower, upper, axes)
+            height = None if self._log_density is None else self._height
+            return _Flights(matrix, lower, upper, axes, height).paced(points)
 
-        loose = _LOOSE_MARGIN * np.maximum(rows[-1] - rows[0], 100 * floor)
-        return [flights(loose, loose), flights(rows[edge] - rows[0], rows[-1] - rows[-1 - edge])]
+        loose = _LOOSE_MARGIN * np.linalg.norm(matrix @ self._shape, axis=1) + floor
+        tight = rows[edge] - rows[0], rows[-1] - rows[-1 - edge]
+        # The first owes only its scale to the points, so it frees them if they have bunched up.
+        plain = np.ascontiguousarray(self._shape * np.sqrt(max(variances.max(), usual)))
+        return [flights(plain, loose, loose), flights(axes, loose, loose), flights(axes, *tight)]
 
-    def _fly(
-        self,
-        matrix: Floats,
-        lower: Floats,
-        upper: Floats,
-        axes: Floats,
-        points: Floats,
-        step: float,
-        rng: Rng,
-    ) -> tuple[Floats, Floats]:
-        """One flight within the limits. A point outside them stays, which keeps it reversible."""
-        rows = points @ matrix.T
-        inside = ((lower < rows) & (rows < upper)).all(axis=1)
+    def _height(self, points: Floats) -> Floats:
+        assert self._log_density is not None
+        return self._log_density(self.values(points))
+
+
+@dataclass(frozen=True)
+class _Flights:
+    """Flights within limits on rows. A point outside them stays, which keeps the move reversible.
+
+    Under a log-density, `height`, each flight is put to a Metropolis test. Those cost no model
+    run, so a long move is made of many flights, each no longer than `longest`.
+    """
+
+    matrix: Floats
+    lower: Floats
+    upper: Floats
+    axes: Floats
+    height: Callable[[Floats], Floats] | None
+    longest: float = _LONGEST_FLIGHT
+
+    def paced(self, points: Floats) -> Self:
+        """With flights so short that about half pass the test."""
+        if self.height is None:
+            return self
+        trial, rng = points[:: max(1, len(points) // _TRIAL_FLIGHTS)], np.random.default_rng(0)
+        duration = _LONGEST_FLIGHT
+        while duration > 0.01:
+            if np.mean((self._fly(trial, duration, 1, rng)[0] != trial).any(axis=1)) > 0.4:
+                break
+            duration *= 0.6
+        return replace(self, longest=duration)
+
+    def __call__(self, points: Floats, step: float, rng: Rng) -> tuple[Floats, Floats]:
+        duration = _LONGEST_FLIGHT * step
+        # Short flights add up as a random walk does.
+        count = min(math.ceil((duration / self.longest) ** 2), _MOST_FLIGHTS)
+        return self._fly(points, min(duration, self.longest), count, rng)
+
+    def _fly(self, points: Floats, duration: float, count: int, rng: Rng) -> tuple[Floats, Floats]:
+        rows = points @ self.matrix.T
+        inside = ((self.lower < rows) & (rows < self.upper)).all(axis=1)
         proposals, ends = points.copy(), points[inside]
         if len(ends):
-            core = polytopes.Polytope(matrix, lower, upper, [0], [1.0], [0.0])
-            walk = polytopes.billiard(core, axes, np.empty(0, np.intp), 1, _LONGEST_FLIGHT * step)
+            core = polytopes.Polytope(self.matrix, self.lower, self.upper, [0], [1.0], [0.0])
+            walk = polytopes.billiard(core, self.axes, np.empty(0, np.intp), 1, duration)
             streams = walks.new_streams(int(rng.integers(2**63)), len(ends))
-            walk.advance(ends, streams, np.empty((len(ends), 1, 1)), 1)
+            unused = np.empty((len(ends), 1, 1))
+            if self.height is None:
+                walk.advance(ends, streams, unused, 1)
+            else:
+                heights = self.height(ends)
+                for _ in range(count):
+                    walk.advance(tried := ends.copy(), streams, unused, 1)
+                    after = self.height(tried)
+                    passed = after > heights - rng.standard_exponential(len(ends))
+                    ends[passed], heights[passed] = tried[passed], after[passed]
             proposals[inside] = ends
-        ratios = np.where(inside, 0.0, -np.inf)
-        if self._log_density is not None:
-            after, before = (self._log_density(self.values(each)) for each in (proposals, points))
-            with np.errstate(invalid="ignore"):
-                ratios += after - before
-        return proposals, ratios
+        return proposals, np.where((proposals != points).any(axis=1), 0.0, -np.inf)

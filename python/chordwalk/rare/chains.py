@@ -1,5 +1,6 @@
 """Markov chains that keep to one level set, and the tuning of their moves."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -126,11 +127,15 @@ class Kernel:
         screen = Screen.fit(typical.values, typical.scores)
         return cls(level, tilt, moves, screen, steps, record, ranks)
 
-    @property
+    @functools.cached_property
     def shares(self) -> Floats:
         """How often each move is chosen: mostly the one that gains the most for a model run."""
         tries, runs, progress = self.record
         merit = ((progress + 0.5) / (runs + 0.2 * tries + 2)) ** 4
+        # A short step can stir the score and leave the other directions as they were.
+        blocks = np.array([part.start for part, _ in self.moves])
+        longest = ((blocks[:, None] == blocks) * self.steps).max(axis=1)
+        merit *= np.maximum(self.steps / longest, 0.1)
         return (1 - _EXPLORATION) * merit / merit.sum() + _EXPLORATION / len(merit)
 
     @property

@@ -15,7 +15,7 @@ from chordwalk.resources import one_blas_thread
 from chordwalk.spaces.frames import state_frame
 
 # Looking a scenario up costs no run, but a search that meets nothing new must still end.
-_LOOKUPS_A_RUN = 30
+_LOOKUPS_A_RUN = 10
 _RECHECKED = 8
 _ATTEMPTS = 3
 _PIECES_A_WORKER = 4

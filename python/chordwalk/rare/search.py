@@ -43,7 +43,8 @@ def search(
 ) -> Findings:
     countable = space.combinations <= scorer.left - 10 * FIRST_DRAWS and not scorer.noisy
     ladder = Ladder(space, scorer, threshold, rng)
-    pilot = ladder.explore(patience=space.combinations if countable else np.inf)
+    patience = space.combinations if countable else np.inf
+    pilot = ladder.explore(patience if space.width else FIRST_DRAWS)
     if scorer.left > 2 * FIRST_DRAWS and not scorer.noisy and scorer.find_noise():
         return search(space, scorer, threshold, target, rng)
     # A common event takes about 100 / p plain draws.
