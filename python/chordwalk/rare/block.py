@@ -36,7 +36,10 @@ class Block(ABC):
 
     @abstractmethod
     def moves(self, points: Floats, scores: Floats) -> list[Move]:
-        """Reversible moves that suit the level set from which the points come, always as many."""
+        """Reversible moves that suit the level set from which the points come, always as many.
+
+        Relatives stand together, so the two halves of the points are nearly independent.
+        """
 
 
 class Draws:
@@ -76,20 +79,20 @@ class Draws:
         return float(np.max(lagged / (np.einsum("ij,ij->j", series, series) + 1e-300), initial=0))
 
 
-def effective_rows(points: Floats) -> float:
-    """A cautious count of the independent rows among points that come from short chains."""
-    return max(2.0, len(np.unique(points @ np.cos(np.arange(points.shape[1])))) / 3)
+def principal_axes(points: Floats) -> tuple[Floats, Floats, float]:
+    """Variances, their directions as columns, and the factor by which chance could scale one.
 
-
-def principal_axes(points: Floats) -> tuple[Floats, Floats, Floats]:
-    """Variances, their directions as columns, and how far chance alone could scale a variance.
-
-    The last is the pair of edges of the Marchenko-Pastur law.
+    One half of the points gives the directions, and the other the variances (Lam 2016). Measured
+    on the same points, some directions would look narrow by chance, and chains would stall there.
     """
-    centred = points - points.mean(axis=0)
-    variances, directions = np.linalg.eigh(centred.T @ centred / len(points))
-    noise = np.sqrt(points.shape[1] / effective_rows(points))
-    return variances, directions, np.array([max(0, 1 - noise), 1 + noise]) ** 2
+    first, second = np.array_split(points, 2) if len(points) > 1 else (points, points)
+    centred = first - first.mean(axis=0)
+    _, directions = np.linalg.eigh(centred.T @ centred)
+    along = (second - points.mean(axis=0)) @ directions
+    distinct = len(np.unique(along[:, -1]))
+    # Neighbours in a chain are far from independent.
+    chance = np.exp(2.5 * np.sqrt(2 / (distinct / 6)))
+    return np.einsum("ij,ij->j", along, along) / len(along), directions, chance
 
 
 def ascent(points: Floats, scores: Floats) -> Floats:

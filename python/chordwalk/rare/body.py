@@ -62,9 +62,9 @@ class BodyBlock(Block):
             return []
         whitening = np.linalg.inv(self._shape).astype(np.float64)
         white = points @ whitening.T
-        variances, directions, (low, high) = principal_axes(white)
+        variances, directions, chance = principal_axes(white)
         usual = max(np.median(variances), 0.1 * variances.mean(), 1e-28)
-        real = (variances < low * usual) | (variances > high * usual)
+        real = (variances < usual / chance) | (variances > usual * chance)
         spreads = np.sqrt(np.where(real & (variances > 1e-28), variances, usual))
         axes = np.ascontiguousarray(self._shape @ directions * spreads)
 

@@ -45,14 +45,13 @@ def pooled(climbs: Sequence[Climb], *, pilot: bool = False) -> Estimate:
         second, fourth = second + squares.sum(), fourth + squares @ squares
         floor += share**2 * climb.variance
     # With few families left their spread says little, and at most 1. The levels still say more.
-    variance = max(second, floor * (_PILOT_INFLATION if pilot else 1))
+    variance = max(second / (1 - min(second, 0.8)), floor * (_PILOT_INFLATION if pilot else 1))
     # Satterthwaite's degrees of freedom: few, if a few families hold most of the estimate.
     freedom = max(2 * second**2 / fourth if fourth else 0, 4)
-    factor = math.exp(min(special.stdtrit(freedom, 1 - _TAIL) * math.sqrt(variance), 200))
-    probability = min(probability, 1.0)
-    # Moves that are fitted to the very points that they move keep them too close together.
-    bias = math.exp(min(variance, 200)) if pilot else 1
-    return Estimate(probability, probability / factor, min(probability * factor * bias, 1.0))
+    # Moves that are fitted to the very points that they move bias the pilot, by about its variance.
+    reach = special.stdtrit(freedom, 1 - _TAIL) * math.sqrt(variance) + pilot * variance
+    probability, factor = min(probability, 1.0), math.exp(min(reach, 200))
+    return Estimate(probability, probability / factor, min(probability * factor, 1.0))
 
 
 def upper_bound(pilot: Climb, misses: float) -> Estimate:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from chordwalk.arrays import Floats
-from chordwalk.rare.block import Block, Move, Rng, ascent, cut_below, effective_rows, principal_axes
+from chordwalk.rare.block import Block, Move, Rng, ascent, cut_below, principal_axes
 from chordwalk.spaces.marginals import Distribution, Range
 
 _FREEDOM = 4
@@ -52,12 +52,14 @@ class NormalBlock(Block):
         slope = ascent(points, scores)
         along = points @ slope
 
-        # James-Stein shrinkage: in many dimensions most of the centre, across the slope, is noise.
+        # In many dimensions most of the centre is noise. Keep as much as the halves agree on.
         lead = along.mean() * slope
-        rest = points.mean(axis=0) - lead
-        rest *= max(0.0, 1 - (self.width - 1) / effective_rows(points) / (rest @ rest + 1e-300))
-        variances, directions, (low, high) = principal_axes(points)
-        real = ((variances < low) | (variances > high)) & (variances > 1e-28)
+        halves = (half.mean(axis=0) for half in np.array_split(points, 2))
+        first, second = (centre - (centre @ slope) * slope for centre in halves)
+        rest = (first + second) / 2
+        rest *= max(0.0, first @ second) / (rest @ rest + 1e-300)
+        variances, directions, chance = principal_axes(points)
+        real = ((variances < 1 / chance) | (variances > chance)) & (variances > 1e-28)
         fitted = _Fitted(lead + rest, directions[:, real], np.sqrt(variances[real]))
         return [_plain, functools.partial(_beyond, slope, cut_below(along)), fitted]
 

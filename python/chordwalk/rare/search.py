@@ -1,6 +1,6 @@
 """Spending the budget: a pilot, then rounds until the interval is narrow enough."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -83,7 +83,9 @@ def _refine(ladder: Ladder, scorer: Scorer, pilot: Climb, target: float) -> Find
             break
         estimate = pooled(climbs)
     if not any(len(climb.top) for climb in climbs):
-        climbs, estimate = [pilot], pooled([pilot], pilot=True)
+        estimate = pooled([pilot], pilot=True)
+        # Rounds that found nothing speak against the pilot's lower limit.
+        climbs, estimate = [pilot], replace(estimate, low=0.0) if climbs else estimate
     sizes = np.array([climb.size for climb in climbs])
     probabilities = sizes @ [climb.probabilities for climb in climbs] / sizes.sum()
     probabilities[-1] = estimate.probability

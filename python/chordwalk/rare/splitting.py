@@ -75,8 +75,10 @@ class _Population:
     def held(self) -> tuple[Particles, Floats, np.ndarray]:
         """The stored states, the probability that each stands for, and each one's chain."""
         if len(self._parts) > 1:
-            self._parts = [Particles.join(self._parts)]
-            self._chains = [np.concatenate(self._chains)]
+            # In order of chains, relatives stay side by side from level to level.
+            chains = np.concatenate(self._chains)
+            order = np.argsort(chains, kind="stable")
+            self._parts, self._chains = [Particles.join(self._parts)[order]], [chains[order]]
         if self._mass is None:
             unit = 1 / (sum(map(np.sum, self._roots)) or 1)
         else:
