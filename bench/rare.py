@@ -123,7 +123,9 @@ def coverage(repeats: int, only: str) -> None:
     others = exponential_sum, cube_corner, four_modes, outside_sphere, ball_cap, mixed
     problems = [make(p) for make in main for p in (1e-6, 1e-9)] + [make(1e-9) for make in others]
     rows = []
-    for problem in (problem for problem in problems if only in problem.name):
+    for problem in (
+        problem for problem in problems if only in f"{problem.name} {problem.exact:.0e}"
+    ):
         started = time.process_time()
         found = [
             (rare.probability, rare.low, rare.high, rare.runs)
@@ -191,7 +193,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["coverage", "speed"])
     parser.add_argument("--repeats", type=int)
-    parser.add_argument("--only", default="", help="only events whose name holds this")
+    parser.add_argument(
+        "--only", default="", help="only events whose name and probability, as 1e-09, hold this"
+    )
     arguments = parser.parse_args()
     if arguments.part != "speed":
         coverage(arguments.repeats or 100, arguments.only)

@@ -92,6 +92,12 @@ def test_known_probabilities(exact, model, space, options):
     assert_finds(exact, model, space, **options)
 
 
+def test_chains_do_not_bunch_up_in_many_dimensions():
+    ball = cw.Ellipsoid(np.zeros(20), np.eye(20))
+    rare = cw.rare_event(first, ball, above=0.8, max_runs=8000, seed=2)
+    assert rare.reached and rare.low < stats.beta.sf(0.9, 10.5, 10.5) < rare.high
+
+
 def test_a_state_too_rare_for_any_population_is_not_missed():
     space = {"x": stats.norm(), "fault": {0: 1, 20: 1e-7}}
     rare = assert_finds(1e-7 + stats.norm.sf(6), total, space, above=6)
