@@ -162,6 +162,8 @@ def error(method, problem, seeds):
 def main() -> None:
     ot.Log.Show(ot.Log.NONE)
     ot.TBB.Disable()
+    # The default, a singular value decomposition at each step, takes minutes on smooth models.
+    ot.ResourceMap.SetAsString("LeastSquaresMetaModelSelection-DecompositionMethod", "Cholesky")
     rows = []
     for name in sys.argv[1:] or FUNCTIONS:
         problem = FUNCTIONS[name]()

@@ -121,7 +121,9 @@ class DependentGame:
         self._basis, self._points = basis, points
         self._rows = len(points) * (1 - correlation**2) / (1 + correlation**2)
         rule = Selection(most_terms=60, dependent=True, serial=correlation > 0)
-        self._terms = _dictionary(guide, basis, points, values, rule, self._rows)
+        self._terms, self._needless_alone = _dictionary(
+            guide, basis, points, values, rule, self._rows
+        )
         self._members = basis.members(self._terms)
         weights = balancing_weights(points, basis) if correlation < 0.1 else None
         self._moments = Moments.gather(basis, self._terms, points, values[:, None], weights)
@@ -152,7 +154,8 @@ class DependentGame:
         solutions, ranks = np.zeros((len(sets), len(self._terms))), np.zeros(len(sets))
         orders = self._members.sum(axis=1)
         for row, inputs in enumerate(sets):
-            if len(own := np.flatnonzero(self._members[:, inputs].sum(axis=1) == orders)):
+            within = self._members[:, inputs].sum(axis=1) == orders
+            if len(own := np.flatnonzero(within & ~(self._needless_alone & (inputs.sum() == 1)))):
                 gram = self._fit.gram[np.ix_(own, own)]
                 solutions[row, own] = np.linalg.solve(gram, self._fit.cross[own])
                 ranks[row] = min(len(own), self._rank)
@@ -198,8 +201,9 @@ class DependentGame:
 
 def _dictionary(
     guide: Expansion, basis: Basis, points: Floats, values: Floats, rule: Selection, rows: float
-) -> Indices:
-    """The terms from which conditional means are built, the most needed first."""
+) -> tuple[Indices, Mask]:
+    """The terms from which conditional means are built, the most needed first; and those that
+    would only add ripples to the mean given one input."""
     some = thinned(len(points), 12_000)
     features, values = basis.features(points[some]), values[some]
     strength = guide.coefficients**2 @ guide.members
@@ -218,9 +222,13 @@ def _dictionary(
     if 4 <= len(varying) <= 5:
         pairs = np.array([a | b for a, b in combinations(alone, 2)])
         sets += [*pairs, *~pairs] if len(varying) == 5 else list(pairs)
-    extra = [product for inputs in sets for product in search(inputs, rule.most_terms)]
+    found = [search(inputs, rule.most_terms) for inputs in sets]
+    extra = [product for each in found for product in each]
     # Under an equality any one input can go, so the model must be expressible without each.
     if Polynomial(2).size(basis) <= room:
         extra += as_products(Polynomial(2).terms(basis))
     extra += [part for term in model for part in combinations(term, len(term) - 1) if part]
-    return as_terms(list(products | dict.fromkeys(extra))[: room + 2 * len(sets)])
+    terms = as_terms(list(products | dict.fromkeys(extra))[: room + 2 * len(sets)])
+    needless = (basis.degree > 2) & np.isin(basis.owner, searched)
+    needless[[feature for each in found[: len(alone)] for (feature,) in each]] = False
+    return terms, needless[terms[:, 0]]
