@@ -106,7 +106,7 @@ class _Search:
         scores = (values @ self.rough_factors.T) ** 2 / np.array([self.norms[p] for p in parents])
         scores[self.basis.members(terms)[:, self.basis.owner[self.factors]]] = 0
         surprise = self.surprise[terms].sum(axis=1)[:, None] + self.surprise[self.factors]
-        prices = 2 + 2 * np.minimum(surprise, np.log(scores.size))
+        prices = 2 + 2 * np.minimum(surprise, np.log(max(scores.size, 2000)))
         merit = (scores / prices).ravel()
         top = np.argpartition(-merit, min(6 * count, merit.size - 1))[: 6 * count]
         found: dict[Product, float] = {}
