@@ -13,6 +13,7 @@ from .errors import LimitExceeded as LimitExceeded
 from .errors import MissingExtra as MissingExtra
 from .errors import UnboundedRegion as UnboundedRegion
 from .formats.draws import read_draws as read_draws
+from .formats.embedding import export as export
 from .formats.openscenario import write_scenarios as write_scenarios
 from .formats.spaces import read as read
 from .pages.page import report as report

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "chordwalk/embedding/sampler.hpp"
+#include "chordwalk/point_function.hpp"
+#include "chordwalk/regions/polytope.hpp"
+
+namespace chordwalk {
+
+/// A polytope that Python's `chordwalk.export` has reduced and rounded, with a tuned walk and
+/// burnt-in chains. Draws are in the user's own variables.
+class Preparation {
+ public:
+  /// Throws an Error if the file is missing, foreign, cut short, damaged or of another version.
+  explicit Preparation(const std::filesystem::path& file);
+
+  /// Uniform draws: those of Python's `sample` with the seed and settings of the export.
+  [[nodiscard]] Sampler sampler() const;
+  /// Uniform draws from other streams. Give each process that loads the file its own seed.
+  [[nodiscard]] Sampler sampler(std::uint64_t seed, std::size_t chains = kLanes) const;
+  /// Draws from a log-density of the variables, by slice sampling along the rounded axes.
+  [[nodiscard]] Sampler sampler(PointFunction log_density, SamplerSettings settings = {}) const;
+
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  /// After equalities, hidden ones included.
+  [[nodiscard]] std::size_t dimension() const { return polytope_->dimension(); }
+
+ private:
+  [[nodiscard]] std::vector<std::vector<double>> positions() const;
+
+  std::vector<std::string> names_;
+  std::shared_ptr<const Polytope> polytope_;
+  std::vector<double> axes_;
+  std::shared_ptr<const Walk> walk_;
+  std::vector<Chain> chains_;
+};
+
+}  // namespace chordwalk

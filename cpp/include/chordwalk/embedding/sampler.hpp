@@ -1,0 +1,105 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "chordwalk/walks/walk.hpp"
+
+namespace chordwalk {
+
+struct WarmGibbs;
+
+/// One draw. `values` is valid until the sampler is next used.
+struct Draw {
+  std::size_t chain;
+  std::size_t index;  ///< Within the chain, from 0.
+  std::span<const double> values;
+};
+
+struct SamplerSettings {
+  std::uint64_t seed = 0;
+  std::size_t chains = kLanes;
+  /// Draws that each chain makes and discards, to forget where it started.
+  std::size_t burn_in = 1000;
+  /// Empty is x0, x1, ...
+  std::vector<std::string> names = {};
+};
+
+/// A walk with its chains and scratch memory. One thread at a time may use it.
+///
+///     sampler.run(1000, [&](const Draw& draw) { cost.add(simulate(draw.values), draw.chain); });
+class Sampler {
+ public:
+  /// Starts every chain at `start`, and burns them in.
+  template <std::derived_from<Walk> Kind>
+  Sampler(Kind walk, std::span<const double> start, const SamplerSettings& settings = {})
+      : Sampler(std::make_shared<Kind>(std::move(walk)), {{start.begin(), start.end()}}, settings) {
+  }
+  /// The same, with the chains taking the `starts` in turn.
+  Sampler(std::shared_ptr<const Walk> walk, const std::vector<std::vector<double>>& starts,
+          const SamplerSettings& settings);
+  /// Goes on with chains that are burnt in. Their indices must be 0, 1, 2, ...
+  Sampler(std::shared_ptr<const Walk> walk, std::vector<Chain> chains,
+          std::vector<std::string> names = {});
+  /// Goes on from warm_up().
+  explicit Sampler(const WarmGibbs& warm);
+
+  /// Makes `count` draws in each chain, and hands them to `visit`, the chains taking turns.
+  /// Allocates nothing. If `visit` throws, some draws have been made that it never sees.
+  template <std::invocable<const Draw&> Visitor>
+  void run(std::size_t count, Visitor&& visit) {
+    while (count > 0) {
+      const Draws block{block_, std::min(count, block_draws_), variables()};
+      const std::size_t first = draws_;
+      fill(block);
+      for (std::size_t draw = 0; draw < block.count; ++draw) {
+        for (std::size_t chain = 0; chain < chains(); ++chain) {
+          visit(Draw{chain, first + draw, block.row(chain, draw)});
+        }
+      }
+      count -= block.count;
+    }
+  }
+  /// Fills the caller's own array, of shape (chains, draws, variables). With one thread it
+  /// allocates nothing.
+  void fill(std::span<double> values, std::size_t threads = 1);
+
+  [[nodiscard]] std::size_t chains() const { return chains_.size(); }
+  [[nodiscard]] std::size_t variables() const { return names_.size(); }
+  /// Made by each chain since its burn-in.
+  [[nodiscard]] std::size_t draws() const { return draws_; }
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  /// The column of a variable. Throws an Error if there is none of that name.
+  [[nodiscard]] std::size_t column(std::string_view name) const;
+  /// Why chains that agree would still prove nothing. Empty if no reason is known.
+  [[nodiscard]] const std::string& doubt() const { return doubt_; }
+
+  /// The state of the chains, as bytes for the caller's own checkpoint.
+  [[nodiscard]] std::string save() const;
+  /// Continues from save(), bit for bit. The sampler must have been built with the same walk;
+  /// if it was not, or the bytes are damaged, this throws an Error and changes nothing.
+  void restore(std::string_view saved);
+
+ private:
+  void fill(const Draws& out);
+  [[nodiscard]] std::vector<double> fingerprint(Chain chain) const;
+
+  std::shared_ptr<const Walk> walk_;
+  std::unique_ptr<Stepper> stepper_;
+  std::vector<Chain> chains_;
+  std::vector<std::string> names_;
+  std::string doubt_;
+  std::size_t draws_ = 0;
+  std::size_t block_draws_ = 0;
+  std::vector<double> block_;
+};
+
+}  // namespace chordwalk

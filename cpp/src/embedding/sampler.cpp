@@ -1,0 +1,140 @@
+#include "chordwalk/embedding/sampler.hpp"
+
+#include <cmath>
+
+#include "chordwalk/error.hpp"
+#include "chordwalk/gibbs/warm_up.hpp"
+#include "chordwalk/walks/polytope_walk.hpp"
+#include "embedding/record.hpp"
+
+namespace chordwalk {
+namespace {
+
+constexpr RecordKind kState{"sampler state", 1, "Sampler::save"};
+// A block of draws stays in the second-level cache, unless that would leave so few draws that the
+// fixed cost of a call shows.
+constexpr std::size_t kBlockValues = std::size_t{1} << 14;
+constexpr std::size_t kFewestBlockDraws = 16;
+constexpr std::size_t kFingerprintDraws = 16;
+
+std::vector<Chain> started(const std::vector<std::vector<double>>& starts,
+                           const SamplerSettings& settings) {
+  require(!starts.empty(), "a sampler needs a start");
+  std::vector<Chain> chains;
+  chains.reserve(settings.chains);
+  for (std::size_t i = 0; i < settings.chains; ++i) {
+    chains.emplace_back(starts[i % starts.size()], settings.seed, i);
+  }
+  return chains;
+}
+
+}  // namespace
+
+Sampler::Sampler(std::shared_ptr<const Walk> walk, std::vector<Chain> chains,
+                 std::vector<std::string> names)
+    : walk_(std::move(walk)), chains_(std::move(chains)), names_(std::move(names)) {
+  require(walk_ != nullptr && walk_->variables() > 0, "a sampler needs a walk with a variable");
+  require(!chains_.empty(), "chains must be at least 1");
+  for (std::size_t i = 0; i < chains_.size(); ++i) {
+    require(chains_[i].index == i, "chain ", i, " has the index ", chains_[i].index);
+    require(chains_[i].position.size() == walk_->state_size(), "start has ",
+            chains_[i].position.size(), " coordinates, but the walk has ", walk_->state_size());
+  }
+  if (names_.empty()) {
+    while (variables() < walk_->variables()) names_.push_back('x' + std::to_string(variables()));
+  }
+  require(variables() == walk_->variables(), "there are ", variables(), " names for ",
+          walk_->variables(), " variables");
+  stepper_ = walk_->stepper();
+  block_draws_ = std::max(kFewestBlockDraws, kBlockValues / (chains_.size() * variables()));
+  block_.resize(block_draws_ * chains_.size() * variables());
+}
+
+Sampler::Sampler(std::shared_ptr<const Walk> walk, const std::vector<std::vector<double>>& starts,
+                 const SamplerSettings& settings)
+    : Sampler(std::move(walk), started(starts, settings), settings.names) {
+  run(settings.burn_in, [](const Draw& /*draw*/) {});
+  draws_ = 0;
+  // A continuous chain that has not moved by now would hold up any stopping rule for ever.
+  const bool continuous = dynamic_cast<const PolytopeWalk*>(walk_.get()) != nullptr;
+  if (!continuous || walk_->state_size() == 0 || settings.burn_in < kFewestBlockDraws) return;
+  for (const Chain& chain : chains_) {
+    require(chain.position != starts[chain.index % starts.size()], "chain ", chain.index,
+            " never left its start. Start well inside the region, not in a corner; a polytope "
+            "with equalities must be prepared by chordwalk.export");
+  }
+}
+
+Sampler::Sampler(const WarmGibbs& warm)
+    : Sampler(std::make_shared<DiscreteGibbs>(warm.walk), warm.chains,
+              {warm.walk.model().names().begin(), warm.walk.model().names().end()}) {
+  doubt_ = warm.doubt;
+}
+
+void Sampler::fill(const Draws& out) {
+  const Poll never_stop = [] {};
+  const std::size_t group = walk_->grouping() == Grouping::all ? chains() : kLanes;
+  for (std::size_t first = 0; first < chains(); first += group) {
+    Draws part = out;
+    part.values = out.values.subspan(first * out.chain_stride);
+    stepper_->advance(std::span(chains_).subspan(first, std::min(group, chains() - first)), part,
+                      never_stop);
+  }
+  draws_ += out.count;
+}
+
+void Sampler::fill(std::span<double> values, std::size_t threads) {
+  const std::size_t each = chains() * variables();
+  require(values.size() % each == 0, values.size(), " values are not whole draws of ", variables(),
+          " variables from ", chains(), " chains");
+  const Draws out{values, values.size() / each, variables()};
+  if (threads == 1) return fill(out);
+  advance(*walk_, chains_, out, threads);
+  draws_ += out.count;
+}
+
+std::size_t Sampler::column(std::string_view name) const {
+  const auto found = std::ranges::find(names_, name);
+  require(found != names_.end(), "Unknown variable '", name, "'.");
+  return static_cast<std::size_t>(found - names_.begin());
+}
+
+// A walk may hold the caller's functions, which cannot be stored or compared. Its next draws can.
+std::vector<double> Sampler::fingerprint(Chain chain) const {
+  std::vector<double> values(kFingerprintDraws * variables());
+  advance(*walk_, {&chain, 1}, {values, kFingerprintDraws, variables()});
+  return values;
+}
+
+std::string Sampler::save() const {
+  RecordWriter record;
+  record.count(draws_);
+  record.chains(chains_);
+  record.numbers(fingerprint(chains_[0]));
+  return record.sealed(kState);
+}
+
+void Sampler::restore(std::string_view saved) {
+  RecordReader record(saved, kState, "The saved state");
+  const std::size_t draws = record.count();
+  std::vector<Chain> restored = record.chains();
+  const std::vector<double> expected = record.numbers();
+  record.expect_end();
+  require(restored.size() == chains(), "The saved state has ", restored.size(),
+          " chains, and the sampler has ", chains(), ".");
+  constexpr const char* kOther = "The saved state is of another region, density or walk. ";
+  std::vector<double> found;
+  try {
+    found = fingerprint(restored[0]);
+  } catch (const Error& error) {
+    fail(kOther, "With this one, ", error.what(), ".");
+  }
+  // The caller's own conditionals may round differently on another machine.
+  const auto close = [](double a, double b) { return std::abs(a - b) <= 1e-9 * std::abs(a); };
+  require(std::ranges::equal(expected, found, close), kOther,
+          "Build the sampler as it was built then, or start afresh.");
+  chains_ = std::move(restored);
+  draws_ = draws;
+}
+
+}  // namespace chordwalk

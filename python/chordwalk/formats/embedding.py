@@ -1,0 +1,91 @@
+"""A prepared polytope, in the file that the C++ library's `Preparation` loads.
+
+docs/cpp.md lays out the format, and cpp/src/embedding/ reads it.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from chordwalk.errors import InvalidInput
+from chordwalk.files import PathLike, check_writable, replacing
+from chordwalk.sampling import planning
+from chordwalk.sampling.sampler import Chains, Method, Sampler, Scan
+from chordwalk.spaces.polytope import Polytope
+
+FIRST_LINE = b"chordwalk preparation\n"
+VERSION = 1
+
+
+def export(
+    polytope: Polytope,
+    path: PathLike,
+    *,
+    method: Method = "auto",
+    scan: Scan = "systematic",
+    thin: int | None = None,
+    rounding: bool = True,
+    chains: int = 8,
+    seed: int | None = None,
+    threads: int | None = None,
+) -> int:
+    """Prepare a polytope, tune a walk and burn in its chains, all for a C++ simulator to load.
+
+    The options are those of `sample`, and the simulator gets the draws that `sample` gives with
+    them. Returns the seed.
+    """
+    if not isinstance(polytope, Polytope):
+        raise InvalidInput(
+            f"export takes a Polytope, not a {type(polytope).__name__}. Read a file with "
+            "cw.read(path); build any other space with the C++ library itself."
+        )
+    settings = planning.checked_settings(
+        seed=seed,
+        chains=chains,
+        method=method,
+        scan=scan,
+        thin=thin,
+        rounding=rounding,
+        threads=threads,
+    )
+    check_writable(path)
+    body = b"".join(_fields(*planning.plan(polytope, None, settings)))
+    with replacing(path) as scratch:
+        scratch.write_bytes(FIRST_LINE + _counts(VERSION, zlib.crc32(body), len(body)) + body)
+    return settings.seed
+
+
+def _fields(sampler: Sampler, chains: Chains) -> Iterator[bytes]:
+    saved = sampler.export()
+    polytope, walk = saved["polytope"], saved["walk"]
+    for key in "matrix", "lower", "upper", "rows", "factors", "offsets":
+        yield _array(polytope[key], "<u8" if key == "rows" else "<f8")
+    yield from map(_text, saved["names"])
+    yield _array(walk["axes"]) + _text(walk["method"]) + _counts(saved["thin"])
+    if walk["method"] != "hit-and-run":
+        yield _array(walk["far_facets"], "<u8")
+    if walk["method"] == "billiard":
+        yield struct.pack("<d", walk["duration"])
+    if walk["method"] == "coordinate":
+        yield _text(walk["scan"]) + struct.pack("<d", walk["jitter"])
+        yield _counts(int(walk["shuffle"]), int(walk["panels"]))
+    yield _counts(len(chains.positions))
+    for position, streams in zip(chains.positions, chains.streams, strict=True):
+        yield _array(position) + _counts(*streams.tolist())
+
+
+def _counts(*values: int) -> bytes:
+    return struct.pack(f"<{len(values)}Q", *values)
+
+
+def _array(values: ArrayLike, dtype: str = "<f8") -> bytes:
+    array = np.asarray(values, dtype)
+    return _counts(array.size) + array.tobytes()
+
+
+def _text(value: str) -> bytes:
+    encoded = value.encode()
+    return _counts(len(encoded)) + encoded

@@ -1,0 +1,162 @@
+"""The installed C++ library, under the sanitizers."""
+
+import runpy
+import sys
+
+import numpy as np
+import pytest
+
+import chordwalk as cw
+from harness import assert_moments
+from manual import ROOT, blocks, programs
+
+# One worker makes each build, and runs all that needs it.
+on_address = pytest.mark.xdist_group("address")
+pytestmark = pytest.mark.timeout(1200)
+
+
+def simplex(size=4, **options):
+    return cw.Polytope(A_eq=np.ones((1, size)), b_eq=[1], lower=0, **options)
+
+
+def many_facets():
+    normals = np.random.default_rng(0).normal(size=(600, 20))
+    return cw.Polytope(normals, np.where(np.arange(600) % 4, 1, 40))
+
+
+def replay(build, folder, draws, *seed, status=0):
+    arguments = "walk", draws, "draws.csv", *seed
+    done = build.run(build.program("replay"), *arguments, cwd=folder, status=status)
+    return done.stderr if status else cw.read_draws(folder / "draws.csv")
+
+
+@pytest.mark.xdist_group("thread")
+def test_checks_pass_under_thread_sanitizer(threaded):
+    assert "conditionals" in threaded.run(threaded.program("checks")).stdout
+
+
+@on_address
+def test_checks_pass_alike_on_narrow_and_wide_vectors(addressed):
+    wide, narrow = (
+        addressed.run(addressed.program("checks"), CHORDWALK_INSTRUCTION_SET=name).stdout
+        for name in ("avx512", "baseline")
+    )
+    assert "conditionals" in wide
+    assert wide == narrow
+
+
+@on_address
+def test_regions_and_densities(addressed):
+    assert "failed" not in addressed.run(addressed.program("targets")).stdout
+
+
+@on_address
+def test_kernels_export_no_weak_symbols(addressed):
+    # The linker could serve such a symbol's AVX-512 copy to every processor. A Debug build is the
+    # hard case, since it inlines nothing.
+    objects = list(addressed.folder.glob("library/**/kernels/*.o"))
+    assert objects
+    listing = addressed.run("nm", "--defined-only", "--extern-only", "-P", "-A", *objects).stdout
+    symbols = [line.split()[:3] for line in listing.splitlines()]
+    assert any(kind == "T" for *_, kind in symbols)
+    # DW.ref.* is data: a pointer to the runtime's handler of exceptions.
+    weak = [row for row in symbols if row[2] in "WVu" and not row[1].startswith("DW.ref.")]
+    assert weak == []
+
+
+@on_address
+def test_library_neither_prints_nor_exits(addressed):
+    (archive,) = addressed.folder.glob("installed/**/libchordwalk.a")
+    used = set(addressed.run("nm", "--undefined-only", "-C", archive).stdout.split())
+    assert "sqrt" in used
+    assert not used & {"std::cout", "std::cerr", "std::clog", "printf", "puts", "exit", "abort"}
+
+
+@on_address
+@pytest.mark.parametrize(
+    ("space", "options"),
+    [
+        (simplex, {}),
+        (simplex, {"method": "hit-and-run", "chains": 3}),
+        (simplex, {"method": "billiard", "chains": 11}),
+        (simplex, {"method": "coordinate", "scan": "random", "thin": 5, "rounding": False}),
+        (many_facets, {}),
+        (lambda: cw.Polytope.parse(["x = 1", "y = 2"]), {}),
+        (lambda: simplex(names=["=1+1", 'a "b", c', "chain", "Größe"]), {}),
+    ],
+)
+def test_draws_equal_pythons(addressed, tmp_path, space, options):
+    space = space()
+    assert cw.export(space, tmp_path / "walk", seed=0, **options) == 0
+    found = replay(addressed, tmp_path, 30)
+    assert found.names == space.names
+    assert np.array_equal(found.draws, cw.sample(space, draws=30, seed=0, **options).draws)
+
+
+@on_address
+def test_another_seed_gives_other_uniform_draws(addressed, tmp_path):
+    cw.export(simplex(), tmp_path / "walk", seed=1, chains=1)
+    first, second = (replay(addressed, tmp_path, 1000, seed).draws for seed in (1, 2))
+    assert_moments(first, 1 / 4, 3 / 80)
+    assert abs(np.corrcoef(first[..., 0].ravel(), second[..., 0].ravel())[0, 1]) < 0.06
+
+
+@on_address
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda data: b"", "is cut short"),
+        (lambda data: data[:30], "is cut short"),
+        (lambda data: data[:-1], "is cut short"),
+        (lambda data: data + b"\n", "is damaged"),
+        (lambda data: data[:99] + bytes([data[99] ^ 1]) + data[100:], "is damaged"),
+        (lambda data: data[:22] + b"\x02" + data[23:], "has format version 2"),
+        (lambda data: b"chain,draw,x\n0,0,1\n", "is not a chordwalk preparation"),
+    ],
+)
+def test_bad_preparations_are_refused(addressed, tmp_path, spoil, message):
+    path = tmp_path / "walk"
+    assert "Cannot read walk" in replay(addressed, tmp_path, 1, status=2)
+    cw.export(simplex(), path, seed=1)
+    path.write_bytes(spoil(path.read_bytes()))
+    assert f"walk {message}" in replay(addressed, tmp_path, 1, status=2)
+
+
+@on_address
+def test_example_finds_the_exact_mean_and_resumes(addressed, tmp_path):
+    command = addressed.program("braking"), tmp_path
+    said = addressed.run(*command).stdout
+    _, _, mean, _, half_width, *_ = said.split()
+    speed, weights = np.polynomial.legendre.leggauss(3)
+    speed = 22.5 + 12.5 * speed
+    margins = (100 + 1.8 * speed) / 2 - 0.4 * speed - speed**2 / 16
+    exact = np.average(margins, weights=weights * (100 - 1.8 * speed))
+    assert abs(float(mean) - exact) < 2 * float(half_width) < 0.5
+
+    table = tmp_path / "draws.csv"
+    whole = table.read_bytes()
+    table.write_bytes(whole + b"0,99999,12.")  # As a kill leaves it.
+    assert addressed.run(*command).stdout == said
+    assert table.read_bytes() == whole
+    assert "margin" in addressed.run(sys.executable, "-m", "chordwalk", "diagnose", table).stdout
+
+
+@on_address
+def test_example_draws_what_python_does(addressed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scenarios = runpy.run_path(ROOT / "examples/embed/prepare.py")["scenarios"]
+    addressed.run(addressed.program("braking"), ".", "scenarios.chordwalk", cwd=tmp_path)
+    found = cw.read_draws("draws.csv").draws[..., :-1]
+    assert np.array_equal(found, cw.sample(scenarios, draws=found.shape[1], seed=1).draws)
+    refusal = addressed.run(addressed.program("braking"), ".", cwd=tmp_path, status=2).stderr
+    assert "another region, density or walk" in refusal
+
+
+@on_address
+@pytest.mark.parametrize("name", programs())
+def test_the_manuals_programs_run(addressed, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    if "Preparation" in programs()[name]:  # The page's Python exports it.
+        page = ROOT / "docs" / f"{name.rpartition('_')[0]}.md"
+        exec("\n".join(code for _, code in blocks(page, "python")), {})
+    addressed.run(addressed.program(name), cwd=tmp_path)

@@ -1,0 +1,62 @@
+"""Imports point one way, and importing the package costs next to nothing."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import chordwalk as cw
+
+PACKAGE = Path(cw.__file__).parent
+# Each may import those of earlier rows, and itself.
+LAYERS = [
+    {"_core", "errors"},
+    {"arrays", "display", "executors", "figures", "files", "formulas", "resources"},
+    {"spaces", "diagnostics"},
+    {"sampling"},
+    {"sensitivity", "rare"},
+    {"formats", "pages"},
+    {"studies"},
+    {"cli"},
+    {"__main__", "__init__"},
+]
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        names = []
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        yield from (name.split(".")[1] for name in names if name.startswith("chordwalk."))
+
+
+def test_imports_point_one_way():
+    rank = {part: row for row, parts in enumerate(LAYERS) for part in parts}
+    wrong = []
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        assert part in rank, f"Add {part} to LAYERS"
+        # The small modules at the top of the package may use each other.
+        allowed = {part}.union(*LAYERS[: max(rank[part], 2 if rank[part] else 0)])
+        wrong += [(path.name, other) for other in imported_parts(path) if other not in allowed]
+    assert wrong == []
+
+
+def test_no_module_shares_its_name_with_a_public_function():
+    # The command line has a file for each command, and nobody imports those.
+    modules = {path.stem for path in PACKAGE.rglob("*") if path.parent.name != "cli"}
+    assert modules.intersection(cw.__all__) == set()
+
+
+@pytest.mark.parametrize("arguments", [["-c", "import chordwalk"], ["-m", "chordwalk", "--help"]])
+def test_starting_imports_nothing_heavy(arguments):
+    command = [sys.executable, "-X", "importtime", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "chordwalk" in loaded
+    assert not loaded & {"scipy", "pandas", "matplotlib", "pyarrow", "highspy", "jinja2"}
