@@ -21,8 +21,8 @@ from measure import print_table, timed
 
 import chordwalk as cw
 from chordwalk.executors import open_executor
-from chordwalk.studies import means
-from chordwalk.studies.description import StopKeys
+from chordwalk.studies import chance, means
+from chordwalk.studies.description import FailureKeys, StopKeys
 
 DRIVER = Path(__file__).parents[1] / "examples" / "driver_assistance" / "study.toml"
 COMMAND = [sys.executable, "-m", "chordwalk", "study"]
@@ -73,7 +73,9 @@ def workers(folder, kinds=("workers=16",), runs=3200):
                 from distributed import LocalCluster
 
                 place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-                cluster = stack.enter_context(LocalCluster(2, threads_per_worker=8, **place))
+                cluster = stack.enter_context(
+                    LocalCluster(n_workers=2, threads_per_worker=8, **place)
+                )
                 client = stack.enter_context(open_executor(scheduler=cluster.scheduler_address))
                 options = {"executor": client}
             start_up = time.perf_counter() - began
@@ -138,6 +140,19 @@ def coverage(_, repeats=1000):
     print_table(f"95% intervals at the stop, in {repeats:,} repeats", header, rows)
 
 
+def pooling(_, repeats=100):
+    """A search for P(x + z >= 1.99), whose budget is raised twice."""
+    keys, covered = FailureKeys(above=1.99), 0
+    count = chance.counted(np.zeros(100), "y", keys)
+    searches = [(budget, keys.relative_half_width) for budget in (2000, 5000, 10_000)]
+    for seed in range(repeats):
+        found = chance.searched(
+            count, lambda rows: rows.to_numpy().sum(axis=1), SQUARE["inputs"], keys, searches, seed
+        )
+        covered += found.low <= 5e-5 <= found.high
+    print_table("Three pooled searches", ["repeats", "covered"], [[repeats, covered]])
+
+
 def kills(folder):
     """SIGKILL at random moments of the whole command, until one go reaches the end."""
     script = 'echo $CHORDWALK_RUN >> started; sleep 0.01; echo "$1"'
@@ -171,7 +186,7 @@ def kills(folder):
 
 
 def main():
-    parts = [driver, workers, pool, dask, overhead, coverage, kills]
+    parts = [driver, workers, pool, dask, overhead, coverage, pooling, kills]
     for part in parts:
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as folder:

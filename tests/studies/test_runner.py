@@ -71,9 +71,21 @@ def test_a_rare_failure_is_searched_for_within_the_journal_and_the_budget(run_st
     assert "In the search" in study.notes[0]
     again = run_study(simulator, stop={"runs": 200, "max_runs": 40_000}, **keys)
     assert (again.new_runs, again.to_dict()) == (0, study.to_dict())
-    short = run_study(simulator, stop={"runs": 200, "max_runs": 900}, failure=keys["failure"])
-    assert short.new_runs <= 900
+
+
+def test_a_larger_budget_adds_to_a_search(run_study):
+    def attempt(budget):
+        keys = {"failure": {"above": 1.99}, "stop": {"runs": 100, "max_runs": budget}}
+        return run_study(lambda s: s["x"] + s["z"], "results", **keys)
+
+    short, long, again = attempt(3000), attempt(7000), attempt(7000)
+    assert short.new_runs <= 3000
     assert not short.converged
+    assert short.new_runs + long.new_runs == long.total_runs <= 7000
+    assert long.failure.method == "pooled searches"
+    assert long.failure.high / long.failure.low < short.failure.high / short.failure.low
+    assert 0.5 < long.failure.probability / 5e-5 < 2
+    assert (again.new_runs, again.to_dict()) == (0, long.to_dict())
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from scipy import special
 
 from chordwalk.arrays import Floats
 from chordwalk.errors import listing
+from chordwalk.sampling.streams import derived_seed
 from chordwalk.studies.description import FailureKeys
 
 if TYPE_CHECKING:
@@ -18,7 +20,9 @@ if TYPE_CHECKING:
 
     from chordwalk.rare.estimate import RareEvent
 
-_FEWEST_SEARCH_RUNS = 100
+FEWEST_SEARCH_RUNS = 100
+# A search that stops at a wider relative half-width cannot judge its own error.
+_ROUGHEST = 0.5
 _MOST_STATED = 5
 
 
@@ -28,8 +32,8 @@ class Chance:
 
     Attributes:
         reached: False if the event was never seen, and `probability` is an upper bound.
-        method: "count" of the study's sample, or "search" by `rare_event`.
-        search: The search, if there was one.
+        method: "count" of the study's sample, "search" by `rare_event`, or "pooled searches".
+        search: The search, if there was one; of several, the most precise.
     """
 
     event: str
@@ -44,6 +48,10 @@ class Chance:
     @property
     def figure(self) -> str:
         return f"{'' if self.reached else 'below '}{self.probability:.3g}"
+
+    def within(self, precision: float) -> bool:
+        """Whether half the interval is at most this share of the probability."""
+        return self.reached and (self.high - self.low) / 2 <= precision * self.probability
 
     def sentence(self) -> str:
         interval = f"95% interval {self.low:.3g} to {self.high:.3g}"
@@ -67,8 +75,8 @@ def counted(values: Floats, output: str, keys: FailureKeys) -> Chance:
     low = float(special.betaincinv(hits, misses + 1, 0.025)) if hits else 0.0
     high = float(special.betaincinv(hits + 1, misses, 0.975)) if misses else 1.0
     probability = hits / len(known) if hits else high
-    precise = hits > 0 and (high - low) / 2 <= keys.relative_half_width * probability
-    return Chance(event, probability, low, high, hits > 0, precise, "count")
+    chance = Chance(event, probability, low, high, hits > 0, False, "count")
+    return replace(chance, converged=chance.within(keys.relative_half_width))
 
 
 def searched(
@@ -76,17 +84,63 @@ def searched(
     model: Callable[[pd.DataFrame], Floats],
     space: Any,
     keys: FailureKeys,
-    budget: int,
+    searches: Sequence[tuple[int, float]],
     seed: int,
 ) -> Chance:
-    """The count if it is precise enough. Otherwise, the narrower of it and a search."""
-    if count.converged or budget < _FEWEST_SEARCH_RUNS:
-        return count
+    """The narrower of the count and a search.
+
+    A search fits its plan to its budget and precision, so it cannot simply go on when these are
+    raised. `searches` lists each pair that was asked for, and each adds an independent search.
+    """
     from chordwalk.rare.estimate import rare_event
 
-    asked = keys.model_dump(exclude={"output"})
-    found = rare_event(model, space, max_runs=budget, seed=seed, failed_runs="drop", **asked)
-    if not found.converged and count.high - count.low < found.high - found.low:
-        return replace(count, search=found)
-    figures = found.probability, found.low, found.high, found.reached, found.converged
-    return Chance(count.event, *figures, "search", found)
+    chance, spent = None, 0
+    for number, (budget, precision) in enumerate(searches):
+        if budget - spent < FEWEST_SEARCH_RUNS or (chance and chance.within(precision)):
+            continue
+        found = rare_event(
+            model,
+            space,
+            above=keys.above,
+            below=keys.below,
+            relative_half_width=_still_needed(chance, precision),
+            max_runs=budget - spent,
+            seed=derived_seed(seed, f"search {number}") >> 11,  # Any JSON reader keeps 53 bits.
+            failed_runs="drop",
+        )
+        if found.stop_reason == "interrupted":
+            raise KeyboardInterrupt
+        spent += found.runs
+        figures = found.probability, found.low, found.high, found.reached, found.converged
+        latest = Chance(count.event, *figures, "search", found)
+        chance = latest if chance is None else _pooled(chance, latest)
+    if chance is None:
+        return count
+    if chance.within(keys.relative_half_width):
+        return replace(chance, converged=True)
+    if count.high - count.low < chance.high - chance.low:
+        return replace(count, search=chance.search)
+    return replace(chance, converged=False)
+
+
+def _information(chance: Chance | None) -> float:
+    """One over the squared half-width of the interval's logarithm. Independent ones add up."""
+    return (2 / math.log(chance.high / chance.low)) ** 2 if chance and chance.low > 0 else 0.0
+
+
+def _still_needed(chance: Chance | None, precision: float) -> float:
+    if not (known := _information(chance)):
+        return precision
+    missing = max(math.asinh(precision) ** -2 - known, math.asinh(_ROUGHEST) ** -2)
+    return math.sinh(missing**-0.5)
+
+
+def _pooled(first: Chance, second: Chance) -> Chance:
+    if second.low == second.high or not (first.low > 0 and second.low > 0):
+        return min(first, second, key=lambda one: (not one.reached, one.high - one.low))
+    weights = _information(first), _information(second)
+    probability = float(np.average([first.probability, second.probability], weights=weights))
+    factor = math.exp(sum(weights) ** -0.5)
+    low, high = probability / factor, min(probability * factor, 1.0)
+    larger = first if weights[0] > weights[1] else second
+    return replace(larger, probability=probability, low=low, high=high, method="pooled searches")

@@ -10,7 +10,6 @@ import pandas as pd
 from chordwalk.arrays import Floats
 from chordwalk.errors import ChordwalkError, InvalidInput, LimitExceeded, listing
 from chordwalk.sampling.progress import Progress
-from chordwalk.sampling.streams import derived_seed
 from chordwalk.sensitivity.findings import Importance
 from chordwalk.sensitivity.ranking import importance
 from chordwalk.spaces.inputs import Inputs
@@ -124,16 +123,15 @@ class Conduct:
 
         values = self.readout.values(self.records)[:, column]
         self.chance = chance.counted(values, output, keys)
-        left = 0 if np.isnan(values).all() else self.description.budget - len(self.records)
-        seed = (
-            derived_seed(self.ledger.seed, "search") >> 11
-        )  # Few enough bits for any JSON reader.
+        left = self.description.budget - len(self.records)
+        if self.chance.converged or left < chance.FEWEST_SEARCH_RUNS or np.isnan(values).all():
+            return
+        searches = self.ledger.searches(self.chance.event, (left, keys.relative_half_width))
+        seed = self.ledger.seed
         try:
-            self.chance = chance.searched(self.chance, model, self.space, keys, left, seed)
+            self.chance = chance.searched(self.chance, model, self.space, keys, searches, seed)
         except (InvalidInput, LimitExceeded) as error:
             self.notes.append(f"The search for failures could not be made. {error}")
-        if self.chance.search and self.chance.search.stop_reason == "interrupted":
-            raise KeyboardInterrupt
 
     def _result(self, stop_reason: StopReason, folder: Path) -> Study:
         readout, run = self.readout, self.scenarios.run

@@ -1,7 +1,9 @@
 """Getting runs: from the journal if it has them, and otherwise from the simulator."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from chordwalk.studies.simulators import Batch, Simulator
 
 # The search for failures numbers its runs from here, whatever the length of the sample before it.
 FIRST_SEARCH_RUN = MAX_RUNS
+_SECONDS_A_TASK = 0.25
+_MOST_RUNS_A_TASK = 8
 
 
 class Ledger:
@@ -34,6 +38,8 @@ class Ledger:
         self.readout: Readout | None = None
         # The runs that this call made, as opposed to those that it found.
         self.made = 0
+        self._seconds = 0.0
+        self._remote = executor is not None and not isinstance(executor, ThreadPoolExecutor)
         facts = journal.facts()
         self.seed = choose_seed(facts.get("seed") if description.seed is None else description.seed)
         watch = description.simulator.watch
@@ -67,21 +73,45 @@ class Ledger:
         scenarios = dict(enumerate(rows, start)) | {run: r.scenario for run, r in records.items()}
         records = {run: record for run, record in records.items() if self._stands(record)}
         wanted = [run for run in scenarios if run not in records]
-        size = self._simulator.batch_size
-        batches = [
-            Batch(runs, [scenarios[run] for run in runs], self.seed)
-            for runs in (wanted[at : at + size] for at in range(0, len(wanted), size))
-        ]
-        with contextlib.closing(self._workers.as_completed(batches)) as finished:
+        sent: list[Batch] = []
+
+        def batches() -> Iterator[Batch]:
+            at = 0
+            while runs := wanted[at : at + self._batch_size(len(wanted) - at)]:
+                sent.append(Batch(runs, [scenarios[run] for run in runs], self.seed))
+                yield sent[-1]
+                at += len(runs)
+
+        with contextlib.closing(self._workers.as_completed(batches())) as finished:
             report(len(records))
             for position, outcomes in finished:
-                runs, batch_rows, _ = batches[position]
+                runs, batch_rows, _ = sent[position]
                 fresh = list(map(Record, runs, batch_rows, outcomes))
                 self._commit(fresh)
                 records.update(zip(runs, fresh, strict=True))
                 self._learn(records, opening)
                 report(len(records))
         return [records[run] for run in scenarios]
+
+    def searches(self, event: str, asked: tuple[int, float]) -> list[tuple[int, float]]:
+        """The budget and the precision of each search for this event, ending with `asked`."""
+        key = f"searches for {event}"
+        earlier = [(budget, width) for budget, width in self._journal.facts().get(key, ())]
+        # A request that was made before gives what it gave then.
+        if asked in earlier:
+            return earlier[: earlier.index(asked) + 1]
+        searches = [*itertools.takewhile(lambda search: search[0] <= asked[0], earlier), asked]
+        self._journal.note({key: searches})
+        return searches
+
+    def _batch_size(self, left: int) -> int:
+        """A task costs a cluster some milliseconds, so quick runs travel a few at a time."""
+        if self._simulator.vectorized:
+            return self._description.simulator.batch_size
+        if not (self._remote and self._seconds):
+            return 1
+        quick = int(_SECONDS_A_TASK * self.made / self._seconds)
+        return max(1, min(quick, _MOST_RUNS_A_TASK, left // (2 * self._workers.count)))
 
     def _claim(self, facts: dict[str, Any], parts: dict[str, str]) -> None:
         keys, saved = self._description.simulator, facts.get("files", {})
@@ -112,6 +142,7 @@ class Ledger:
             self._settled = True
         self._journal.add(records)
         self.made += len(records)
+        self._seconds += sum(record.outcome.seconds for record in records)
 
     def _stands(self, record: Record) -> bool:
         outcome = record.outcome

@@ -59,8 +59,10 @@ def _importance(name: str, found: Importance, pictures: bool) -> Section:
 
 def _failure(chance: Chance, runs: int) -> Section:
     source = f"It is a count among the {runs:,} runs, with Clopper and Pearson's interval."
-    if chance.method == "search":
+    if chance.method != "count":
         source = "The sample held too few such runs to count, so a search worked its way to them."
+    if chance.method == "pooled searches":
+        source += " The figure pools several searches, of which the most precise is shown here."
     blocks: list[Any] = [f"{chance.sentence()} {source}"]
     if chance.search:
         page = page_of(chance.search)

@@ -57,7 +57,6 @@ class Simulator:
     def __init__(self, keys: "SimulatorKeys", names: Sequence[str], folder: Path) -> None:
         self.names, self.folder, self.timeout = list(names), folder, keys.timeout
         self.vectorized = keys.vectorized
-        self.batch_size = keys.batch_size if keys.vectorized else 1
         self.command = None if keys.command is None else Command.checked(keys.command, names)
         self._source = None if self.command else _source(keys.function, folder)
         self._path = [os.path.abspath(entry) for entry in sys.path]
@@ -78,10 +77,9 @@ class Simulator:
         return []
 
     def __call__(self, batch: Batch) -> list[Outcome]:
-        outcomes = self._attempt(batch)
-        if len(outcomes) == len(batch.rows):
+        # If one scenario spoils a vectorized call, only single runs can tell which.
+        if self.vectorized and len(outcomes := self._attempt(batch)) == len(batch.rows):
             return outcomes
-        # One scenario spoilt the batch, and only single runs can tell which.
         singles = zip(batch.numbers, batch.rows, strict=True)
         return [self._attempt(Batch([number], [row], batch.seed))[0] for number, row in singles]
 
