@@ -34,7 +34,7 @@ def compare(name: str, space: cw.Polytope) -> tuple[list[object], list[object]]:
     size = space.dimension
     large = size > 500
     draws = 2000 if large else 10_000
-    ours = timed(lambda: cw.sample(space, draws=draws, seed=2, threads=1), repeats=3)
+    ours = timed(lambda: cw.sample(space, draws=draws, seed=2, threads=1), 3 if large else 7)
     rate = peer_hopsy.smallest_ess(ours.result.draws) / ours.cpu
 
     rounding = timed(lambda: peer_hopsy.prepare(space))
@@ -48,6 +48,7 @@ def compare(name: str, space: cw.Polytope) -> tuple[list[object], list[object]]:
     else:
         trials = [("coordinate", size * sweeps) for sweeps in (1, 2, 4, 8, 32)]
         trials += [(f"billiard {size**0.5 * step:.0f}", 2) for step in (0.5, 1, 2)]
+        trials += [(f"billiard {size**0.5:.0f}", thinning) for thinning in (1, 4)]
     best = peer.best(trials, 80 if large else 4, draws)
     run = ours.result
     speeds = [f"{run.method} ({run.thin})", rate, f"{best.walk} ({best.thinning})", best.rate]

@@ -62,7 +62,12 @@ def measured_process(*arguments: str) -> tuple[str, float, float, float]:
     printed = child.stdout.read()
     _, status, usage = os.wait4(child.pid, 0)
     assert status == 0, printed
-    return printed, usage.ru_utime + usage.ru_stime, time.perf_counter() - began, usage.ru_maxrss / 1e3
+    return (
+        printed,
+        usage.ru_utime + usage.ru_stime,
+        time.perf_counter() - began,
+        usage.ru_maxrss / 1e3,
+    )
 
 
 def command_line() -> None:

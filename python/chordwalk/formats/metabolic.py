@@ -4,9 +4,7 @@ import io
 import re
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException, ElementTree
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from chordwalk.errors import InvalidFile, import_extra
 from chordwalk.formats.text import extension, read_bytes, read_text
@@ -23,8 +21,9 @@ def read_model(path: Path) -> Polytope:
     if kind == ".mat":
         return _through_cobra("load_matlab_model", io.BytesIO(read_bytes(path)), "MAT")
     try:
-        root = ElementTree.fromstring(read_bytes(path))
-    except (ParseError, DefusedXmlException, LookupError, ValueError) as error:
+        # This parser fetches no external entity, and expat caps the expansion of internal ones.
+        root = fromstring(read_bytes(path))
+    except (ParseError, LookupError, ValueError) as error:
         raise InvalidFile(f"This is not well-formed XML: {error}.") from error
     model = root.find("{*}model")
     if model is None or not root.tag.endswith("sbml"):

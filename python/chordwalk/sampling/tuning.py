@@ -62,8 +62,9 @@ class Pilot:
         rivals = [20 * other.cost(other.best_moves) for other in others]
         best = self._tune(first, min(max_cost, *rivals) if rivals else max_cost)
         for candidate in others:
-            # A pilot is worth its own cost only if the walk could win clearly.
-            if candidate.cost(1.5 * candidate.best_moves) < best.cost:
+            # A costly pilot pays only if the walk could win by far.
+            margin = 1.25 if best.cost < 5e4 else 2.5
+            if candidate.cost(margin * candidate.best_moves) < best.cost:
                 tuned = self._tune(candidate, min(max_cost, best.cost / 4))
                 best = min(best, tuned, key=lambda each: each.cost)
         return best

@@ -21,9 +21,8 @@ def leave_limits(system: System, no_fall: Mask, no_rise: Mask) -> tuple[Floats, 
     width = system.matrix.shape[1]
     signs = np.where(no_fall[one_sided], 1.0, -1.0)
     # Each one-sided quantity is split into a counted part, a new column, and the rest.
-    counted = system.equations()[:, one_sided]
-    counted.data *= np.repeat(signs, np.diff(counted.indptr))
-    matrix = sparse.hstack([system.matrix.tocsc(), counted], format="csc")
+    matrix = system.equations()[:, np.append(np.arange(width), one_sided)]
+    matrix.data[matrix.indptr[width] :] *= np.repeat(signs, np.diff(matrix.indptr[width:]))
     lower = np.insert(np.where(no_fall, 0, -np.inf), width, np.zeros(len(signs)))
     upper = np.insert(np.where(no_rise, 0, np.inf), width, np.ones(len(signs)))
     program = solve(matrix, lower, upper, np.append(np.zeros(width), np.ones(len(signs))))

@@ -41,7 +41,8 @@ class Reduced:
     factors: Floats
     offsets: Floats
     # The user's rows, as sums over these rows that must be 0. Terms on one row are kept apart.
-    relations: sparse.coo_array
+    # None if there are no equalities, since only they need polishing.
+    relations: sparse.coo_array | None
 
     @property
     def dimension(self) -> int:
@@ -87,7 +88,7 @@ class Reduced:
         is the scale of each row here.
         """
         tableau, relations = self.tableau, self.relations
-        if not tableau.body.size:
+        if relations is None or not tableau.body.size:
             return self
         terms = relations.data * spread[relations.col]
         terms /= np.bincount(relations.row, abs(terms))[relations.row]
@@ -151,7 +152,7 @@ def _merge_parallel(
             np.zeros(variables, dtype=np.intp),
             np.zeros(variables),
             values[:variables],
-            sparse.coo_array((0, 1)),
+            None,
         )
     quantities = np.append(tableau.basis, tableau.dependent)
     rows, columns = np.nonzero(tableau.body)
@@ -168,10 +169,12 @@ def _merge_parallel(
     np.minimum.at(high, group, ends[1])
     row_of, factor_of = np.zeros(len(values), dtype=np.intp), np.zeros(len(values))
     row_of[quantities], factor_of[quantities] = group, factors
-    equations = system.equations().tocoo()
-    terms = equations.data * (factor_of / system.units)[equations.col]
-    moving = terms != 0
-    places = equations.row[moving], row_of[equations.col[moving]]
+    relations = None
+    if dimension < variables:
+        equations = system.equations().tocoo()
+        terms = equations.data * (factor_of / system.units)[equations.col]
+        places = equations.row[terms != 0], row_of[equations.col[terms != 0]]
+        relations = sparse.coo_array((terms[terms != 0], places), (equations.shape[0], len(first)))
     return Reduced(
         Tableau(
             tableau.body[first[dimension:] - dimension],
@@ -186,7 +189,7 @@ def _merge_parallel(
         row_of[:variables],
         factor_of[:variables],
         values[:variables],
-        sparse.coo_array((terms[moving], places), (equations.shape[0], len(first))),
+        relations,
     )
 
 

@@ -146,7 +146,7 @@ class _Fit:
             # Among thousands of facets, each site can be nearly right and their sum far off.
             misfit = np.maximum(abs(shift), abs(np.log(variance)))
             error = max(misfit.max(), misfit.sum() / self.reduced.dimension / 2)
-            if error < 0.05:
+            if error < 0.1:
                 break
             damping, previous = damping if error < previous else max(0.7 * damping, 0.2), error
             fitted = np.maximum(1 / variance - curvature, 0) / spread**2
