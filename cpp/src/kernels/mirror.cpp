@@ -1,6 +1,6 @@
 #include "kernels/mirror.hpp"
 
-#include "chordwalk/detail/xoshiro.hpp"
+#include "kernels/mirrored_step.hpp"
 #include "kernels/vector.hpp"
 
 namespace chordwalk::kernels::CHORDWALK_TARGET {
@@ -9,14 +9,9 @@ namespace {
 using Doubles = Vector<double>;
 using Words = Vector<std::uint64_t>;
 
-/// Uniform on (1, 2), and symmetric.
-[[gnu::always_inline]] inline Doubles one_to_two(Words* state) {
-  return __builtin_bit_cast(Doubles, (detail::xoshiro(state) >> 12) | 0x3ff0000000000001);
-}
-
 /// Minus the logarithm of a uniform number, by the series of detail::log.
 [[gnu::always_inline]] inline Doubles exponential(Words* state) {
-  const auto bits = __builtin_bit_cast(Words, one_to_two(state) - 1);
+  const auto bits = __builtin_bit_cast(Words, 0.5 + 0.5 * centred_uniform(state));
   // Adding 1 - sqrt(1/2) to the bits splits off a factor in [sqrt(1/2), sqrt(2)).
   const Words biased = (bits + (0x3ff0000000000000 - 0x3fe6a09e667f3bcd)) >> 52;
   const auto m = __builtin_bit_cast(Doubles, bits - ((biased - 1023) << 52));
@@ -37,7 +32,8 @@ using Words = Vector<std::uint64_t>;
 
 }  // namespace
 
-void sweep_slices(const MirrorAxes& table, const Lanes& lanes, double* slopes, double jitter) {
+void sweep_slices(const MirrorAxes& table, const Lanes& lanes, double* slopes,
+                  const std::uint32_t* order, double jitter) {
   constexpr std::size_t kLanes = Lanes::kCount;
   for (std::size_t lane = 0; lane < kLanes; lane += kWidth<double>) {
     double* const activity = lanes.slack + lane;
@@ -45,12 +41,13 @@ void sweep_slices(const MirrorAxes& table, const Lanes& lanes, double* slopes, d
     Words state[4];
     for (std::size_t w = 0; w < 4; ++w) state[w] = load(lanes.rng + w * kLanes + lane);
 
-    const MirrorRow* rows = table.rows;
-    const MirrorBend* bends = table.bends;
     // Drawn one step ahead, so that the logarithm is not waited for.
     Doubles next_room = exponential(state);
-    for (std::size_t j = 0; j < table.count; ++j) {
+    for (std::size_t i = 0; i < table.count; ++i) {
+      const std::size_t j = order[i];
       const MirrorAxis axis = table.axes[j];
+      const MirrorRow* rows = table.rows + axis.first_row;
+      const MirrorBend* bends = table.bends + axis.first_bend;
       const Doubles twice_room = 2 * next_room;
       next_room = exponential(state);
 
@@ -71,10 +68,7 @@ void sweep_slices(const MirrorAxes& table, const Lanes& lanes, double* slopes, d
       upper = min(slope > 0 ? uphill : downhill, upper);
       lower = max(slope > 0 ? -downhill : -uphill, lower);
 
-      // Mirror, add noise and fold back, as in step_axes.
-      Doubles step = (lower + upper) + (upper - lower) * (jitter * (2 * one_to_two(state) - 3));
-      step = max(min(step, (upper + upper) - step), (lower + lower) - step);
-
+      const Doubles step = mirrored_step(lower, upper, jitter * centred_uniform(state));
       double* const shift = lanes.shift + lane + j * kLanes;
       store(shift, load(shift) + step);
       for (const MirrorBend* const end = bends + axis.bends; bends < end; ++bends) {

@@ -23,9 +23,10 @@ struct MirrorBend {
   std::size_t axis;
 };
 
-/// An axis's rows and bends follow those of the axis before it.
 struct MirrorAxis {
+  std::size_t first_row;
   std::size_t rows;
+  std::size_t first_bend;
   std::size_t bends;
   double curvature;
   double inverse_curvature;
@@ -38,9 +39,9 @@ struct MirrorAxes {
   const MirrorBend* bends;
 };
 
-// One step along each axis. `lanes.slack` holds the rows' activities, and `slopes` eight values
-// for each axis. See MirrorTuning for `jitter`.
-CHORDWALK_KERNEL(sweep_slices,
-                 void(const MirrorAxes&, const Lanes& lanes, double* slopes, double jitter))
+// One step along each axis, in `order`. `lanes.slack` holds the rows' activities, and `slopes`
+// eight values for each axis. See MirrorTuning for `jitter`.
+CHORDWALK_KERNEL(sweep_slices, void(const MirrorAxes&, const Lanes& lanes, double* slopes,
+                                    const std::uint32_t* order, double jitter))
 
 }  // namespace chordwalk::kernels

@@ -37,7 +37,8 @@ class MirrorStepper final : public PolytopeStepper {
         lane_activity_(walk.polytope().rows(), kLanes),
         lane_slopes_(walk.state_size(), kLanes),
         lane_shift_(lane_slopes_),
-        streams_(std::tuple_size_v<Rng::State>, kLanes) {}
+        streams_(std::tuple_size_v<Rng::State>, kLanes),
+        order_(walk.state_size()) {}
 
  private:
   // Activities and slopes are updated step by step, and computed afresh after this many sweeps.
@@ -47,10 +48,15 @@ class MirrorStepper final : public PolytopeStepper {
     const kernels::MirrorAxes axes{tables_.axes.size(), tables_.axes.data(), tables_.rows.data(),
                                    tables_.bends.data()};
     const kernels::Lanes lanes{lane_activity_[0], lane_shift_[0], streams_[0]};
+    Rng shared = chains.front().shared;
     for (std::size_t done = 0; done < walk_.thin(); done += kSweepsToSettle) {
       enter_lanes(chains);
+      std::iota(order_.begin(), order_.end(), 0);
+      for (std::size_t i = 1; i < order_.size(); ++i) {
+        std::swap(order_[i], order_[shared.below(i + 1)]);
+      }
       for (std::size_t left = std::min(kSweepsToSettle, walk_.thin() - done); left > 0; --left) {
-        kernels::sweep_slices(axes, lanes, lane_slopes_[0], tables_.jitter);
+        kernels::sweep_slices(axes, lanes, lane_slopes_[0], order_.data(), tables_.jitter);
         pacer_.spend(tables_.rows.size() + tables_.bends.size() + 16 * axes.count, poll);
       }
       for (std::size_t c = 0; c < chains.size(); ++c) {
@@ -59,6 +65,7 @@ class MirrorStepper final : public PolytopeStepper {
       }
       settle(chains);
     }
+    for (Chain& chain : chains) chain.shared = shared;
   }
 
   /// Spare lanes repeat the first chain.
@@ -89,6 +96,7 @@ class MirrorStepper final : public PolytopeStepper {
   detail::Rows<double> lane_slopes_;
   detail::Rows<double> lane_shift_;
   detail::Rows<std::uint64_t> streams_;
+  std::vector<std::uint32_t> order_;
   Pacer pacer_;
 };
 
@@ -118,7 +126,8 @@ Mirror::Mirror(std::shared_ptr<const Polytope> polytope, const Quadratic& densit
   for (std::size_t j = 0; j < size; ++j) {
     const double slope = std::inner_product(gradient.begin(), gradient.end(), directions[j], 0.);
     const double curvature = std::max(0., bends[j][j]);
-    kernels::MirrorAxis axis{0, 0, curvature, 1 / curvature};
+    kernels::MirrorAxis axis{tables.rows.size(), 0, tables.bends.size(), 0, curvature,
+                             1 / curvature};
     bool ends_ahead = curvature > 0 || slope < 0;
     bool ends_behind = curvature > 0 || slope > 0;
     for (std::size_t row = 0; row < region.rows(); ++row) {

@@ -19,7 +19,7 @@ struct MirrorTuning {
   std::span<const double> axes = {};
 };
 
-/// A Gaussian or exponential density on a polytope, one axis at a time.
+/// A Gaussian or exponential density on a polytope, one axis at a time, in a shuffled order.
 ///
 /// The slice under a random level is an interval whose ends are the roots of a quadratic. So no
 /// step is ever rejected, and the chains of a lane group move in one vector.
