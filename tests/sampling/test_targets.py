@@ -233,6 +233,13 @@ def test_modes_that_no_axis_joins():
     assert_means(draws[..., 0] > 0, 1 / (1 + math.e))
 
 
+def test_a_second_mode_away_from_the_origin():
+    def density(x):
+        return np.logaddexp(-(x**2).sum(axis=1), 1 - ((x - 10) ** 2).sum(axis=1))
+
+    assert_means(draw(whole_space(2), rows(density), 400)[..., 0] > 5, math.e / (1 + math.e))
+
+
 def test_wild_scales_far_from_the_origin():
     mean, deviation = np.array([1500, -3e7, 2e-6]), np.array([90, 1e4, 1e-8])
     density = rows(lambda x: -(((x - mean) / deviation) ** 2).sum(axis=1) / 2)

@@ -62,6 +62,8 @@ def adapt(landscape: Landscape, points: Floats, settings: Settings) -> Shape:
         np.vstack([starts, np.resize(points[::-1], starts.shape)]),
         derived_seed(settings.seed, "pilot"),
     )
+    if landscape.loose and settings.start is None:
+        _climb(landscape, chains.positions, axes, settings)
     thin, trusted = 1, False
     fits_left = _MISFITS if target.log_density and size > 1 else 0
     for number in range(_ROUNDS_WHILE_SPREADING):
@@ -101,8 +103,20 @@ def adapt(landscape: Landscape, points: Floats, settings: Settings) -> Shape:
     return Shape(axes, landmarks, chains.positions[order])
 
 
+def _climb(landscape: Landscape, positions: Floats, axes: Floats, settings: Settings) -> None:
+    """Take scattered starts uphill by short steps. From deep in a steep tail, a slice would reach
+    so far out on the other side that the user's function might overflow."""
+    heights = landscape.target.heights(positions)
+    for length in 8, 8, 8, 8, 4, 2, 1:
+        settings.report("rounding to the density")
+        for step in np.vstack([axes.T, -axes.T]) * length:
+            there = landscape.target.heights(positions + step)
+            positions[there > heights] += step
+            heights = np.maximum(heights, there)
+
+
 def _whitened(positions: Floats, axes: Floats) -> Floats:
-    return np.linalg.solve(axes, positions.T).T
+    return np.linalg.solve(axes, positions.T).T.astype(float, copy=False)
 
 
 def _symmetric(axes: Floats) -> Floats:

@@ -109,7 +109,7 @@ class Target:
 
     @functools.cached_property
     def _log_density(self) -> targets.PointFunction | None:
-        return self.log_density and self.log_density.core(range(len(self.names)))
+        return self.log_density.core(range(len(self.names))) if self.log_density else None
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if not key.startswith("_")}
@@ -186,7 +186,7 @@ def survey(region: CurvedRegion, form: Form | None, log_density: Callback | None
         names,
         arrays,
         [restricted(each) | {"level": float(EDGE - each(origin))} for each in ellipsoids],
-        form and restricted(form),
+        restricted(form) if form else None,
         region.tests,
         log_density,
     )

@@ -14,10 +14,10 @@ from chordwalk.sampling.tuning import run
 from chordwalk.spaces.forms import columns_of
 
 # Enough to meet a piece that holds half a per cent of the region.
-_WANTED = 1024
+_WANTED, _FIRST_BATCH = 1024, 256
 # The search ends after this many points, and in many dimensions after this many coordinates.
 _MOST_POINTS, _MOST_COORDINATES = 400_000, 4_000_000
-# On an unbounded region, the spreads to try in turn.
+# On an unbounded region, the spreads to try in turn. The first two are always tried.
 _SPREADS = 1, 10, 0.1, 100, 0.01, 1e3, 1e-3, 1e4, 1e5, 1e6, 1e-5, 1e8
 
 
@@ -48,7 +48,8 @@ def find_points(landscape: Landscape, starts: Floats | None, settings: Settings)
     for positions in _candidates(landscape, budget, settings):
         found.append(positions[np.isfinite(target.heights(positions))])
         count, tried = count + len(found[-1]), tried + len(positions)
-        if count >= (_WANTED if target.tests else 256) or (count and landscape.loose):
+        enough = count >= (_WANTED if target.tests else _FIRST_BATCH)
+        if (count and tried >= 2 * _FIRST_BATCH) if landscape.loose else enough:
             break
     if not count and not known:
         causes = ["contains was False"] * bool(target.tests)
@@ -112,23 +113,27 @@ def _hints(landscape: Landscape) -> Iterator[Floats]:
 
 def _candidates(landscape: Landscape, budget: int, settings: Settings) -> Iterator[Floats]:
     """Batches of points in the convex part: uniform, or if it is unbounded, at many scales."""
-    convex = replace(landscape.target, quadratic=None, tests=(), log_density=None)
+    target = landscape.target
+    convex = replace(target, quadratic=None, tests=(), log_density=None)
     size = convex.dimension
     chains = Chains.start(np.zeros((8, size)), derived_seed(settings.seed, "scatter"))
     whitening = np.linalg.inv(landscape.axes)
-    for spread in _SPREADS if landscape.loose else (1,):
-        if landscape.loose:
-            precision = whitening.T @ whitening / spread**2
-            convex = replace(convex, quadratic={"gradient": np.zeros(size), "precision": precision})
-        elif landscape.target.quadratic and landscape.target.tests:
-            yield from _near_the_mode(landscape, chains)
-        walk = convex.walk({"method": "coordinate", "axes": landscape.axes}, 2)
-        run(walk, chains, 8, 1)
-        left, batch = budget // (len(_SPREADS) if landscape.loose else 1), 256
-        while left > 0:
+    if target.quadratic and target.tests:
+        yield from _near_the_mode(landscape, chains)
+    scatterers = [convex]
+    if landscape.loose:
+        precision = whitening.T @ whitening
+        laws = ({"gradient": np.zeros(size), "precision": precision / s**2} for s in _SPREADS)
+        scatterers = [replace(convex, quadratic=law) for law in laws]
+    batch = _FIRST_BATCH
+    while budget > 0:
+        for scatterer in scatterers:
             settings.report("searching for a point")
+            walk = scatterer.walk({"method": "coordinate", "axes": landscape.axes}, 2)
+            run(walk, chains, 16, 1)
             yield landscape.locate(run(walk, chains, batch // 8, 1)).reshape(-1, size)
-            left, batch = left - batch, min(2 * batch, 8192)
+            budget -= batch
+        batch = min(2 * batch, 4096)
 
 
 def _near_the_mode(landscape: Landscape, chains: Chains) -> Iterator[Floats]:

@@ -4,7 +4,7 @@ import ctypes
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _SIGNATURE = re.compile(
 
 @dataclass(frozen=True)
 class Callback:
-    """A function of the variables `columns` of a point. Only the function itself is pickled."""
+    """The function as the user gave it. No address is kept, so none can be pickled."""
 
     function: Any
     role: Role
@@ -146,4 +146,4 @@ def _low_level(function: Any) -> Any:
             "Declare the ctypes function first: f.argtypes = (c_int, POINTER(c_double)), and "
             "f.restype = c_double for a log-density."
         )
-    return LowLevelCallable(pointer)
+    return LowLevelCallable(cast(Any, pointer))

@@ -77,7 +77,7 @@ class CurvedRegion:
         """Raise an error that names a part of the region that `point` is not in, if any."""
         fix = "Pass a point inside, or leave it out to have one found."
         for oval in self.ovals:
-            radius = np.sqrt(max(oval.form(point[columns_of(oval.names, self.names)]) / EDGE, 0))
+            radius = np.sqrt(abs(oval.form(point[columns_of(oval.names, self.names)]) / EDGE))
             if radius > 1 + 1e-9:
                 raise InvalidInput(
                     f"{what} is outside the region: it is {radius:.6g} radii from the center of "
