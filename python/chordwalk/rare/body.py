@@ -18,7 +18,6 @@ _MOST_FLIGHTS = 40
 _TRIAL_FLIGHTS = 64
 # In standard deviations. It closes an unbounded polytope, and otherwise holds nothing back.
 _LOOSE_MARGIN = 100.0
-_LEVEL_CUT = 0.1
 
 
 class BodyBlock(Block):
@@ -72,7 +71,6 @@ class BodyBlock(Block):
         slope = ascent(white, scores) @ whitening
         matrix = np.vstack([self._matrix, slope])
         rows = np.sort(points @ matrix.T, axis=0)
-        edge = int(_LEVEL_CUT * len(rows))
         floor = 0.02 * np.linalg.norm(matrix @ axes, axis=1) + 1e-300
         limits = np.append(self._reduced.lower, -np.inf), np.append(self._reduced.upper, np.inf)
 
@@ -86,7 +84,8 @@ class BodyBlock(Block):
             return _Flights(matrix, lower, upper, axes, height).paced(points)
 
         loose = _LOOSE_MARGIN * np.linalg.norm(matrix @ self._shape, axis=1) + floor
-        tight = rows[edge] - rows[0], rows[-1] - rows[-1 - edge]
+        tight = _margins(rows), _margins(rows[::-1])
+        tight[1][-1] = loose[-1]  # The next levels lie that way.
         # The first owes only its scale to the points, so it frees them if they have bunched up.
         plain = np.ascontiguousarray(self._shape * np.sqrt(max(variances.max(), usual)))
         return [flights(plain, loose, loose), flights(axes, loose, loose), flights(axes, *tight)]
@@ -94,6 +93,16 @@ class BodyBlock(Block):
     def _height(self, points: Floats) -> Floats:
         assert self._log_density is not None
         return self._log_density(self.values(points))
+
+
+def _margins(rows: Floats) -> Floats:
+    """How far past the first of sorted rows to set a limit: little at an edge, much in a tail.
+
+    Points that a limit shuts out hardly move, and in a tail they then found outsized families.
+    """
+    first, tenth, middle = rows[[0, len(rows) // 10, len(rows) // 2]]
+    outer, inner = np.abs(tenth - first), np.abs(middle - tenth)
+    return outer * (1 + 4 * (outer / np.maximum(inner, 0.2 * outer + 1e-300)) ** 2)
 
 
 @dataclass(frozen=True)

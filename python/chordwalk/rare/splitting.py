@@ -138,7 +138,7 @@ class Ladder:
         self._pilot_chains = self._fitted_size = chains
         population = _Population(None, Tilt(), -np.inf)
         source = self._first_draws(population, 5 * chains)
-        kernel, mass, variance = None, 1.0, 0.0
+        mass, variance = 1.0, 0.0
         probabilities, costs, fractions = [], [], []
         top, weights, roots = None, np.empty(0), np.empty(0)
         while True:
@@ -150,8 +150,10 @@ class Ladder:
                 if not len(top):
                     raise CallbackError(f"All of the model's first {scorer.runs:,} runs failed.")
             if level is None:
-                self.misses = 1 / roots.max() if kernel is None else population.states / 4
-                self.misses /= kernel.length if kernel else 1
+                if self._kernels:
+                    self.misses = population.states / (2 * self._kernels[-1].length)
+                else:
+                    self.misses = 1 / roots.max()
                 break
             top, weights, spread = population.reaching(level)
             self.levels.append(level)
@@ -178,7 +180,7 @@ class Ladder:
         scorer, widths = self._scorer, self._widths()
         population = _Population(None, Tilt(), self.levels[0])
         probabilities, variance = np.zeros(len(self.levels)), 0.0
-        refit = size >= 1.5 * self._fitted_size and self._fitted_size < 30 * self._space.width
+        refit = size >= 1.5 * self._fitted_size and self._fitted_size < 30 * max(10, self._space.width)
         top, weights = None, np.empty(0)
         for stage, level in enumerate(self.levels):
             # Fewer chains on the remaining levels cost precision; running out would cost more.
