@@ -68,8 +68,10 @@ class Problem:
         if isinstance(self.inputs, dict):
             return cw.Inputs(self.inputs).from_cube(rng.random((count, len(self.inputs))))
         if isinstance(self.inputs, cw.Polytope):
-            return rng.dirichlet(np.ones(len(self.inputs.names) + 1), count)[:, :-1]
-        return self.inputs.rvs(count, random_state=rng)
+            rows = rng.dirichlet(np.ones(len(self.inputs.names) + 1), count)[:, :-1]
+        else:
+            rows = rng.multivariate_normal(self.inputs.mean, self.inputs.cov, count)
+        return pd.DataFrame(rows, columns=self.inputs.names)
 
     @property
     def salib(self):
@@ -115,10 +117,10 @@ def _marginal(record):
 
 def _dependent(record):
     weights = [float(term.split("*")[0]) for term in record["formula"].split("+")]
-    if record["inputs"]["dist"] == "multivariate_normal":
-        inputs = stats.multivariate_normal(record["inputs"]["mean"], record["inputs"]["cov"])
+    names, law = [f"x{number + 1}" for number in range(len(weights))], record["inputs"]
+    if law["dist"] == "multivariate_normal":
+        inputs = cw.Gaussian(dict(zip(names, law["mean"], strict=True)), law["cov"])
     else:
-        names = [f"x{number + 1}" for number in range(len(weights))]
         inputs = cw.Polytope(A=[[1] * len(weights)], b=[1], lower=0, names=names)
     return Problem(lambda *x: np.dot(weights, x), inputs, record)
 

@@ -177,6 +177,19 @@ class TestDependentInputs:
         assert_covers(table, first=[1, 0.25], total=[0.75, 0], shapley=[0.875, 0.125])
 
 
+def test_a_scipy_normal():
+    law = stats.multivariate_normal([5, 0], [[1, 0.6], [0.6, 1]])
+    table = cw.sobol(lambda f: f["x0"], law, runs=30, seed=0).table
+    assert_covers(table, first=[1, 0.36], total=[0.64, 0])
+
+
+def test_a_region():
+    """On the disc, E[x0^2 | x1] explains 1/9 of the variance."""
+    disc = cw.Ellipsoid([0, 0], np.eye(2))
+    table = cw.sobol(lambda f: f["x0"] ** 2, disc, runs=30_000, method="pick-freeze", seed=0).table
+    assert_covers(table, first=[1, 1 / 9], total=[8 / 9, 0])
+
+
 def test_several_responses_print_plot_and_serialise():
     def model(rows):
         return {"sum": base(rows), "product": (rows["x1"] - 0.5) * (rows["x3"] - 0.5)}

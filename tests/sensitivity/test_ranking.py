@@ -15,7 +15,7 @@ SHARES = ["first", "total", "shapley"]
 
 @pytest.fixture
 def base():
-    """y = x1 + 2 x2 on points that are balanced, so that the indices are close to (0.2, 0.8, 0)."""
+    """y = x0 + 2 x1 on points that are balanced, so that the indices are close to (0.2, 0.8, 0)."""
     X = qmc.Sobol(3, rng=0).random(512)
     return X, X[:, 0] + 2 * X[:, 1]
 
@@ -106,7 +106,7 @@ def test_offset_and_units_change_nothing(base):
     for other in (X * [1, 1e-3, 1] + [2e11, 0, 0], y + 1e9), (X * 1e-200, y * 1e200):
         found = cw.importance(*other, seed=0)
         pd.testing.assert_frame_equal(found.table, plain.table, atol=2e-4)
-        assert found.keep == ["x1", "x2"]
+        assert found.keep == ["x0", "x1"]
 
 
 def test_constant_input_and_sorted_rows(base):
@@ -114,7 +114,7 @@ def test_constant_input_and_sorted_rows(base):
     X[:, 2] = 0.3
     y += 0.1 * np.random.default_rng(0).normal(size=len(y))
     found, order = cw.importance(X, y, seed=0), np.argsort(y)
-    assert not found.table.loc["x3"].any()
+    assert not found.table.loc["x2"].any()
     pd.testing.assert_frame_equal(cw.importance(X[order], y[order], seed=0).table, found.table)
 
 
@@ -131,7 +131,7 @@ def test_one_twin_is_kept(base):
     found = cw.importance(X, y, seed=0)
     assert_shares(found, [0, 0.8, 0], ["coi", "total"], atol=0.01)
     assert_shares(found, [0.1, 0.8, 0.1], ["shapley"])
-    assert found.keep == ["x1", "x2"]
+    assert found.keep == ["x0", "x1"]
 
 
 @pytest.mark.parametrize("labels", [["a", "b", "c"], [5, 6, 7], pd.Categorical(["z", "y", "x"])])
@@ -158,7 +158,7 @@ def test_more_inputs_than_rows():
     X = np.random.default_rng(0).random((40, 100))
     found = cw.importance(X, X[:, 7] + X[:, 50], seed=0)
     assert np.isnan(found.cod)
-    assert found.keep == ["x8", "x51"]
+    assert found.keep == ["x7", "x50"]
 
 
 def test_a_declared_constraint_sharpens_few_rows():
@@ -173,8 +173,8 @@ def test_only_shapley_ranks_under_an_equality():
     found = cw.importance(X, X[:, 4], seed=0)
     assert found.dependent
     assert found.table["total"].max() < 1e-4
-    assert found.table["shapley"].idxmax() == "x5"
-    assert found.keep == ["x5"]
+    assert found.table["shapley"].idxmax() == "x4"
+    assert found.keep == ["x4"]
 
 
 def test_a_curved_conditional_mean():
@@ -199,8 +199,8 @@ def test_odd_but_valid(base):
     for response in y > 1.5, (4 * y).astype(int):
         first, again = (cw.importance(X[:128], response[:128], seed=0) for _ in range(2))
         pd.testing.assert_frame_equal(first.table, again.table, check_exact=True)
-        assert first.table["total"].idxmax() == "x2"
-    assert cw.importance(X[:, 1], y, seed=0).table.loc["x1", "total"] == pytest.approx(1)
+        assert first.table["total"].idxmax() == "x1"
+    assert cw.importance(X[:, 1], y, seed=0).table.loc["x0", "total"] == pytest.approx(1)
     np.testing.assert_array_equal(X, before[0])
     np.testing.assert_array_equal(y, before[1])
 

@@ -147,7 +147,7 @@ class _TiedStates:
 
 class _Normal:
     def __init__(self, mean: Floats, covariance: Floats, names: tuple[str, ...] | None) -> None:
-        self.names = tuple(names or (f"x{number + 1}" for number in range(len(mean))))
+        self.names = tuple(names or (f"x{number}" for number in range(len(mean))))
         spread = np.sqrt(np.diag(covariance))
         unit = np.where(spread > 0, spread, 1.0)
         sizes, axes = np.linalg.eigh(covariance / np.outer(unit, unit))

@@ -128,7 +128,7 @@ def _array_frame(table: Any, names: Sequence[str] | None) -> pd.DataFrame:
         array = array[None] if names is not None and len(names) > 1 else array[:, None]
     if names is not None and len(names) != array.shape[1]:
         raise ValueError(f"it has {array.shape[1]} columns for {len(names)} inputs.")
-    columns = names or [f"x{number + 1}" for number in range(array.shape[1])]
+    columns = names or [f"x{number}" for number in range(array.shape[1])]
     return pd.DataFrame(array, index=index, columns=list(columns), copy=False)
 
 
@@ -168,7 +168,7 @@ def read_responses(y: Any, index: pd.Index) -> tuple[tuple[str, ...], Floats]:
             values = values.reshape(rows, -1)  # By chain and draw.
         values = values[:, None] if values.ndim == 1 else values
         count = values.shape[1] if values.ndim == 2 else 0
-        names = ("y",) if count == 1 else tuple(f"y{number + 1}" for number in range(count))
+        names = ("y",) if count == 1 else tuple(f"y{number}" for number in range(count))
     if not names or len(values) != rows:
         shape = values.shape[: 1 if len(names) == 1 else None]
         raise InvalidInput(

@@ -33,7 +33,7 @@ def read_problem(problem: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, 
     for key, size in (sizes | {"num_vars": problem.get("num_vars", count)}).items():
         if size != count:
             raise InvalidInput(f"The SALib problem has {count} bounds, but {size} for {key}.")
-    names = lists.get("names", [f"x{number + 1}" for number in range(count)])
+    names = lists.get("names", [f"x{number}" for number in range(count)])
     if len(set(names)) < count:
         raise InvalidInput("The SALib problem repeats a name. Give each input its own.")
     described = zip(names, lists.get("dists", ["unif"] * count), problem["bounds"], strict=True)
