@@ -51,7 +51,7 @@ def test_reads_as_saved(tmp_path, name, encoding):
         ("a.mps", MPS.replace("y total", "y totl"), "totl"),
         ("a.xml", "<html/>", "not an SBML"),
         ("a.xml", "<sbml", "XML"),
-        ("a.txt", LP, "extension"),
+        ("a.txt", LP, "must end in"),
     ],
 )
 def test_errors_name_the_file_and_the_cause(tmp_path, name, text, cause):
