@@ -1,5 +1,6 @@
 """hopsy on a polytope, at its best walk and thinning, and the ESS by which both are judged."""
 
+import sys
 import warnings
 from dataclasses import dataclass
 
@@ -53,7 +54,9 @@ class Peer:
     """Its chains start at stationary points, so it is charged for no warm-up."""
 
     def __init__(self, problem: "hopsy.Problem", points: np.ndarray, varies: np.ndarray) -> None:
-        self.problem, self.varies = problem, varies
+        # Given the way back to the user's variables, hopsy takes it at every step, not every draw.
+        self.problem, self.varies = hopsy.Problem(problem.A, problem.b), varies
+        self.transformation, self.shift = problem.transformation, problem.shift
         starts = np.linalg.lstsq(problem.transformation, (points - problem.shift).T)[0].T
         usage = (starts @ problem.A.T / problem.b).max(axis=1, keepdims=True)
         self.starts = starts / np.maximum(1, usage / 0.9999)
@@ -69,14 +72,17 @@ class Peer:
         for chain in chains if step else ():
             chain.proposal.stepsize = float(step)
         streams = [hopsy.RandomNumberGenerator(1, chain) for chain in range(CHAINS)]
-        return hopsy.sample(chains, streams, n_samples=draws, thinning=thinning)[1]
+        points = hopsy.sample(chains, streams, n_samples=draws, thinning=thinning)[1]
+        return points @ self.transformation.T + self.shift
 
     def speed(self, walk: str, thinning: int, seconds: float, most: int) -> Speed:
         """`most` draws a chain, or as many as fit in `seconds`."""
         once, thrice = (timed(lambda n=n: self.draw(walk, thinning, n)).cpu for n in (1, 3))
         draws = int(np.clip(seconds / max((thrice - once) / 2, 5e-5), 20, most))
         made = timed(lambda: self.draw(walk, thinning, draws))
-        return Speed(walk, thinning, draws, smallest_ess(made.result[..., self.varies]), made.cpu)
+        speed = Speed(walk, thinning, draws, smallest_ess(made.result[..., self.varies]), made.cpu)
+        print(speed, file=sys.stderr)
+        return speed
 
     def best(self, trials: list[tuple[str, int]], seconds: float, most: int) -> Speed:
         """Try each walk and thinning briefly, then run the best for longer. The quicker of its

@@ -38,6 +38,7 @@ def compare(name: str, space: cw.Polytope) -> tuple[list[object], list[object]]:
     rate = peer_hopsy.smallest_ess(ours.result.draws) / ours.cpu
 
     rounding = timed(lambda: peer_hopsy.prepare(space))
+    print(name, rate, answer.cpu, preparation.cpu, rounding.cpu, file=sys.stderr)
     peer = peer_hopsy.Peer(rounding.result, ours.result.draws[:, -1], ~ours.result.fixed)
     if large:
         trials = [
