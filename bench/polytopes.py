@@ -20,7 +20,6 @@ CASES: dict[str, Callable[[], cw.Polytope]] = {
     "cube 40": lambda: shapes.cube(40),
     "rotated simplex 60": lambda: shapes.rotated_simplex(60, seed=5),
     "random 300 x 30": lambda: shapes.random_facets(300, 30, seed=5),
-    "random 800 x 80": lambda: shapes.random_facets(800, 80, seed=6),
     "Birkhoff 14": lambda: shapes.birkhoff(14),
     "iJO1366": lambda: cw.read(shapes.model_file("iJO1366")),
 }
