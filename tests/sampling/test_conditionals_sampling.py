@@ -130,3 +130,32 @@ def test_draws_before_a_failure_are_kept():
 def test_bad_descriptions(draws, start, message):
     with pytest.raises(cw.InvalidInput, match=message):
         cw.Conditionals(draws, start=start)
+
+
+def test_a_class_that_the_start_cannot_reach_is_found(tmp_path):
+    def given(other):
+        return lambda state, rng: rng.random() + 2 * (state[other] > 1.5)
+
+    squares = cw.Conditionals({"x": given("y"), "y": given("x")}, start={"x": 0.5, "y": 0.5})
+    run = cw.sample(squares, seed=1)
+    assert run.stop_reason == "budget"
+    assert "near x = 2" in run.reasons[0]
+    run.save(tmp_path / "run")
+    assert not cw.load(tmp_path / "run").extend(5, space=squares).diagnose().converged
+    chosen = [{"x": 0.1 * chain, "y": 0.5} for chain in range(8)]
+    assert cw.sample(squares, start=chosen, seed=1).stop_reason == "converged"
+
+
+def test_scouts_outside_the_support_raise_no_doubt_and_end():
+    def given(other):
+        def draw(state, rng):
+            while (value := rng.random()) + state[other] > 1:
+                pass
+            return value
+
+        return draw
+
+    triangle = cw.Conditionals({"x": given("y"), "y": given("x")}, start={"x": 0.2, "y": 0.2})
+    normal = cw.Conditionals({"mu": draw_mu, "tau": draw_tau}, start={"mu": 0, "tau": 1})
+    for model in (triangle, normal, bivariate(0.99), mixture()):
+        assert not cw.sample(model, draws=1, seed=1).doubts

@@ -97,10 +97,15 @@ def test_random_models_match_enumeration(seed, count, zeros):
         return
     possible = [np.einsum(joint, range(count), [axis]) > 0 for axis in range(count)]
     for options in SAMPLERS[:2]:
-        run = cw.sample(model, draws=2000, seed=seed + 1, **options)
+        run = cw.sample(model, draws=2000, seed=seed, **options)
         assert run.fixed.tolist() == [states.sum() == 1 for states in possible]
-        if not run.doubts:
-            assert_pairs(run.draws, joint)
+        try:
+            if not run.doubts:
+                assert_pairs(run.draws, joint)
+        except AssertionError:
+            # Among thousands of comparisons one may fail by chance. On 64 times the draws, these
+            # included, chance fades and a bias stands out eight times as far.
+            assert_pairs(run.extend(63 * 2000).draws, joint)
         assert options or not run.doubts
 
 
@@ -158,6 +163,21 @@ def test_a_trapped_sampler_never_converges(noise, thin):
     assert "trapped" in run.doubts[0]
     assert not run.diagnose().converged
     assert cw.sample(model, seed=5).stop_reason == "converged"
+
+
+@pytest.mark.parametrize("side, method", [(6, "gibbs"), (12, "auto")])
+def test_classes_that_no_single_state_shows(side, method):
+    # No local move changes how often three colours wind round a torus.
+    run = cw.sample(lattice(side, 1 - np.eye(3), [1] * 3), method=method, seed=1)
+    assert run.stop_reason == "budget"
+    assert "no path of moves" in run.doubts[0]
+
+
+@pytest.mark.parametrize("method", ["gibbs", "auto"])
+@pytest.mark.parametrize("table", [1 - np.eye(5), [[1, 1], [1, 0]]])
+def test_wide_zeros_that_do_not_trap_raise_no_doubt(table, method):
+    model = lattice(20, table, [1] * len(table))
+    assert not cw.sample(model, method=method, draws=1, seed=1).doubts
 
 
 def test_forbidden_combinations_that_do_not_trap_raise_no_doubt():

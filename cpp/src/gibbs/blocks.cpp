@@ -220,7 +220,7 @@ Indices find_trap(const Graph& graph) {
   double budget = 0x1p22;
   for (const Indices& component : graph.components(graph.constraints())) {
     const double entries = graph.entries(component);
-    if (entries > std::clamp(budget, 0x1p10, 0x1p20)) continue;
+    if (entries > std::clamp(budget, kAlwaysEnumerated, 0x1p20)) continue;
     budget -= entries;
     if (!connected(graph, component)) return component;
   }

@@ -22,6 +22,9 @@ struct BlockLimits {
 std::vector<Indices> choose_blocks(const Graph& graph, std::span<const Index> variables,
                                    BlockLimits limits);
 
+/// find_trap() passes over no set with this many combinations or fewer.
+inline constexpr double kAlwaysEnumerated = 0x1p10;
+
 /// Variables among which zeros keep single-site moves from reaching every possible combination.
 /// Sets too large to enumerate are passed over, so an empty answer proves nothing about them.
 Indices find_trap(const Graph& graph);

@@ -90,6 +90,11 @@ struct DiscreteGibbs::Prepared {
     return {states.begin(), states.end()};
   }
 
+  /// The part of the model that these moves sweep over.
+  [[nodiscard]] const Graph& swept(GibbsMoves moves) const {
+    return moves == GibbsMoves::sites ? reduced.graph : wide;
+  }
+
   DiscreteModel model;
   Reduced reduced;
   Graph wide;
@@ -99,18 +104,28 @@ struct DiscreteGibbs::Prepared {
 };
 
 struct DiscreteGibbs::Sweep {
-  Sweep(const Prepared& prepared, GibbsMoves moves) {
-    if (moves == GibbsMoves::sites) {
-      for (const Index v : prepared.free) program.add(prepared.reduced.graph, {&v, 1});
-      return;
-    }
-    const BlockLimits limits = moves == GibbsMoves::large_blocks ? kLargeBlocks : kBlocks;
-    for (const Indices& block : choose_blocks(prepared.wide, prepared.wide_variables, limits)) {
-      program.add(prepared.wide, block);
-    }
-    if (moves != GibbsMoves::blocks && clusters.emplace(prepared.wide).empty()) clusters.reset();
+  Sweep(const Graph& graph, std::vector<Indices> chosen) : blocks(std::move(chosen)) {
+    for (const Indices& block : blocks) program.add(graph, block);
   }
 
+  Sweep(const Prepared& prepared, GibbsMoves moves)
+      : Sweep(prepared.swept(moves), blocks_of(prepared, moves)) {
+    if (moves == GibbsMoves::sites || moves == GibbsMoves::blocks) return;
+    if (clusters.emplace(prepared.wide).empty()) clusters.reset();
+  }
+
+  static std::vector<Indices> blocks_of(const Prepared& prepared, GibbsMoves moves) {
+    if (moves != GibbsMoves::sites) {
+      const BlockLimits limits = moves == GibbsMoves::large_blocks ? kLargeBlocks : kBlocks;
+      return choose_blocks(prepared.wide, prepared.wide_variables, limits);
+    }
+    std::vector<Indices> sites;
+    sites.reserve(prepared.free.size());
+    for (const Index v : prepared.free) sites.push_back({v});
+    return sites;
+  }
+
+  std::vector<Indices> blocks;
   Program program;
   std::optional<Clusters> clusters;
 };
@@ -279,6 +294,34 @@ std::string DiscreteGibbs::trap() const {
   // Any set that is small enough to enumerate is also small enough to be one block.
   if (options_.moves != GibbsMoves::sites) return {};
   return listing(model().names(), find_trap(prepared_->reduced.graph));
+}
+
+std::vector<Indices> DiscreteGibbs::tied_sets() const {
+  const Graph& graph = prepared_->swept(options_.moves);
+  std::vector<Indices> sets = graph.components(graph.constraints());
+  std::erase_if(sets, [&](const Indices& set) { return graph.entries(set) <= kAlwaysEnumerated; });
+  return sets;
+}
+
+DiscreteGibbs DiscreteGibbs::pulled_to(std::span<const double> position, double pull) const {
+  model().require_possible(position);
+  const Graph& graph = prepared_->swept(options_.moves);
+  Graph pulled(graph.sizes);
+  for (const Index f : graph.constraints()) {
+    Factor zeros = graph.factors[f];
+    std::ranges::replace_if(zeros.logs, [](double log) { return log > -kInfinity; }, 0);
+    pulled.add(std::move(zeros));
+  }
+  for (const Index v : prepared_->free) {
+    Factor favour{{v}, {}};
+    for (const Index state : prepared_->reduced.states[v]) {
+      favour.logs.push_back(state == position[v] ? 0 : -pull);
+    }
+    pulled.add(std::move(favour));
+  }
+  DiscreteGibbs other = with({.moves = options_.moves});
+  other.sweep_ = std::make_shared<Sweep>(pulled, sweep_->blocks);
+  return other;
 }
 
 std::size_t DiscreteGibbs::moves() const { return sweep_->program.moves(); }

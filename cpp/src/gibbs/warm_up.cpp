@@ -1,6 +1,7 @@
 #include "chordwalk/gibbs/warm_up.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -17,6 +18,8 @@ constexpr std::size_t kMaxSpacing = 4096;
 // it may take for the best pilot while its chains are drawing together.
 constexpr double kMaxRoundCost = 6e8;
 constexpr double kMaxLeaderCost = 16 * kMaxRoundCost;
+// The log odds by which a search for a path favours each state of its goal.
+constexpr std::array kPulls{30.0, 4.0, 2.5, 1.5, 0.7};
 
 /// Chains that run in rounds of doubling length, until their frequencies of every state agree.
 class Pilot {
@@ -143,6 +146,44 @@ bool coalesce(const DiscreteGibbs& walk, std::vector<Chain> chains, const Poll& 
   return true;
 }
 
+/// A set of variables, tied by zeros, on which no path of moves was found from some start to the
+/// first. Classes can differ in nothing that a single state shows, as the colourings of a torus do
+/// in how they wind round it. So each chain is annealed towards the first start until it is there.
+gibbs::Indices unlinked(const DiscreteGibbs& walk, std::vector<Chain> chains, std::size_t threads,
+                        const Poll& poll) {
+  const std::vector<gibbs::Indices> sets = walk.tied_sets();
+  const std::vector<double> goal = chains.front().position;
+  std::vector<std::pair<std::size_t, std::size_t>> apart;  // (chain, set)
+  const auto arrived = [&](std::pair<std::size_t, std::size_t> pair) {
+    const std::vector<double>& position = chains[pair.first].position;
+    return std::ranges::all_of(sets[pair.second], [&](auto v) { return position[v] == goal[v]; });
+  };
+  for (std::size_t set = 0; set < sets.size(); ++set) {
+    const std::size_t before = apart.size();
+    for (std::size_t chain = 1; chain < chains.size(); ++chain) {
+      if (!arrived({chain, set})) apart.emplace_back(chain, set);
+    }
+    if (apart.size() == before) return sets[set];  // Starts that are all alike show nothing.
+  }
+  std::vector<double> unused(chains.size() * walk.variables());
+  std::vector<DiscreteGibbs> stages;
+  double cost = 0;
+  for (std::size_t sweeps = 2; !apart.empty(); sweeps += sweeps / 2) {
+    if (cost > 2 * kMaxRoundCost || sweeps > kMaxSpacing) return sets[apart.front().second];
+    // The strongest pull alone often does, so the weaker ones join one by one.
+    if (stages.size() < kPulls.size()) {
+      stages.push_back(walk.pulled_to(goal, kPulls[stages.size()]));
+    }
+    for (auto stage = stages.rbegin(); stage != stages.rend(); ++stage) {
+      advance(stage->with({walk.options().moves, Scan::systematic, sweeps}), chains,
+              {unused, 1, walk.variables()}, threads, poll);
+      cost += stage->cost() * static_cast<double>(sweeps * chains.size());
+    }
+    std::erase_if(apart, arrived);
+  }
+  return {};
+}
+
 /// Runs whichever pilot has the cheapest round next, so the first to settle is the most efficient.
 Pilot race(const DiscreteGibbs& walk, const std::vector<Chain>& chains, std::size_t threads,
            const Poll& poll) {
@@ -212,6 +253,12 @@ WarmGibbs warm_up(DiscreteModel model, const GibbsSettings& settings, const Poll
       if (pilot.settled()) {
         // The largest of many noisy times is about twice the truth.
         sweeps_a_draw = std::max(1.0, std::floor(pilot.sweeps_to_forget() / 2));
+        const gibbs::Indices split = unlinked(walk, chains, settings.threads, poll);
+        if (!split.empty() && (walk.options().moves == first || !coalesce(walk, chains, poll))) {
+          warm.doubt = "The chains may be trapped: zeros tie " +
+                       gibbs::listing(walk.model().names(), split) +
+                       ", and no path of moves was found between their scattered starts." + remedy;
+        }
       } else {
         warm.doubt = "The chains may be trapped: after " + std::to_string(pilot.sweeps()) +
                      " sweeps, chains from scattered starts still disagreed on " +

@@ -1,17 +1,18 @@
 """Gibbs sampling from the user's own full conditionals, which are Python functions."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from chordwalk.arrays import Floats
-from chordwalk.errors import CallbackError, InvalidInput
+from chordwalk.errors import CallbackError, InvalidInput, listing
 from chordwalk.sampling.discrete import require_gibbs
 from chordwalk.sampling.sampler import Chains, Sampler, Settings, Variables
+from chordwalk.sampling.scouts import find_other_class
 from chordwalk.sampling.starts import named_starts
-from chordwalk.sampling.streams import load_stream, numpy_streams, save_stream
+from chordwalk.sampling.streams import derived_seed, load_stream, numpy_streams, save_stream
 from chordwalk.spaces.conditionals import Conditionals, as_value
 
 # A position holds the values and then each component's type, so that an index stays an integer
@@ -22,22 +23,27 @@ _TYPES = np.float64, np.int64, np.bool_
 # Warm-up runs rounds of this many segments, of this many draws, at ever wider spacings.
 _SEGMENTS, _LENGTH = 4, 16
 _SPACINGS = 1, 2, 4, 8, 16, 32, 64
+# A scout has the sweeps of this many segments to come back.
+_PATIENCE = 32
 
 
 class ConditionalsSampler(Sampler):
-    def __init__(self, space: Conditionals, scan: str, thin: int) -> None:
+    def __init__(
+        self, space: Conditionals, scan: str, thin: int, doubts: Sequence[str] = ()
+    ) -> None:
         self._space = space
+        self.doubts = tuple(doubts)
         self.variables = Variables(space.names, np.zeros(len(space.names), dtype=bool))
         self.tuning = {"method": "gibbs", "scan": scan, "thin": thin}
 
     def advance(self, chains: Chains, out: Floats, threads: int) -> None:
         for position, words, rows in zip(chains.positions, chains.streams, out, strict=True):
             stream, state = load_stream(words), _unpack(self._space, position)
-            self._run(state, np.random.Generator(stream), rows)
+            self.run(state, np.random.Generator(stream), rows)
             position[:] = _pack(self._space, state)
             save_stream(stream, words)
 
-    def _run(self, state: dict[str, Any], rng: np.random.Generator, rows: Floats) -> None:
+    def run(self, state: dict[str, Any], rng: np.random.Generator, rows: Floats) -> None:
         space, thin = self._space, self.tuning["thin"]
         sweep = [(name, draw, space.shapes[name]) for name, draw in space.draws.items()]
         at_random, scalars = self.tuning["scan"] == "random", not any(space.shapes.values())
@@ -63,7 +69,7 @@ class ConditionalsSampler(Sampler):
                 np.concatenate([state[name] for name in names], axis=None, out=row)
 
     def export(self) -> dict[str, Any]:
-        return dict(self.tuning)
+        return {**self.tuning, "doubts": self.doubts}
 
     @classmethod
     def restore(cls, saved: Mapping[str, Any], space: Any = None, density: Any = None) -> Self:
@@ -71,7 +77,7 @@ class ConditionalsSampler(Sampler):
             raise InvalidInput(
                 "A file cannot hold functions. Pass the Conditionals again: run.extend(space=...)."
             )
-        return cls(space, saved["scan"], saved["thin"])
+        return cls(space, saved["scan"], saved["thin"], saved["doubts"])
 
 
 def plan(space: Conditionals, density: None, settings: Settings) -> tuple[Sampler, Chains]:
@@ -84,14 +90,19 @@ def plan(space: Conditionals, density: None, settings: Settings) -> tuple[Sample
         ]
     positions = np.array([_pack(space, start) for start in starts])
     chains = Chains(positions, numpy_streams(settings.seed, settings.chains))
-    _burn_in(space, chains, settings)
+    together = bool((positions == positions[0]).all())
+    seen, sweeps = _burn_in(space, chains, settings)
+    doubts = _scout(space, chains, seen, sweeps, settings) if together else []
     # A call costs more than storing its result, so every sweep is kept.
     thin = settings.thin or (len(space.draws) if settings.scan == "random" else 1)
-    return ConditionalsSampler(space, settings.scan, thin), chains
+    return ConditionalsSampler(space, settings.scan, thin, doubts), chains
 
 
-def _burn_in(space: Conditionals, chains: Chains, settings: Settings) -> None:
-    """Run rounds of doubling length until the means of their segments no longer drift apart."""
+def _burn_in(space: Conditionals, chains: Chains, settings: Settings) -> tuple[Floats, int]:
+    """Run rounds of doubling length until the means of their segments no longer drift apart.
+
+    Return the draws of the last segment, and the sweeps that it took.
+    """
     segment = np.empty((settings.chains, _LENGTH, len(space.names)))
     for spacing in _SPACINGS:
         sampler, means, variances = ConditionalsSampler(space, "systematic", spacing), [], []
@@ -104,7 +115,37 @@ def _burn_in(space: Conditionals, chains: Chains, settings: Settings) -> None:
                 variances.append(segment.var(axis=1))
         with np.errstate(over="ignore", invalid="ignore"):
             if np.all(np.var(means, axis=(0, 1)) <= 0.4 * np.mean(variances, axis=(0, 1))):
-                return
+                break
+    return segment.reshape(-1, len(space.names)), spacing * _LENGTH
+
+
+def _scout(
+    space: Conditionals, chains: Chains, seen: Floats, sweeps: int, settings: Settings
+) -> list[str]:
+    """A doubt, if the conditionals hold another class than the one in which all chains started."""
+    sampler, kinds = (
+        ConditionalsSampler(space, "systematic", 1),
+        chains.positions[0][seen.shape[1] :],
+    )
+    sizes = [math.prod(shape) for shape in space.shapes.values()]
+    whole = np.repeat(kinds != _KINDS.index("f"), sizes)
+
+    def sweep(point: Floats, rng: np.random.Generator) -> Floats:
+        settings.report("Looking for other modes")
+        out = np.empty((1, len(point)))
+        sampler.run(_unpack(space, np.append(point, kinds)), rng, out)
+        return out[0]
+
+    seed = derived_seed(settings.seed, "scouts")
+    if (found := find_other_class(sweep, seen, whole, _PATIENCE * sweeps, seed)) is None:
+        return []
+    point, away = found
+    where = listing(f"{space.names[at]} = {point[at]:.4g}" for at in np.flatnonzero(away))
+    return [
+        f"The chains may be trapped: they all began at one point, and a chain from another stayed "
+        f"near {where}, where they never go. Draw the tied components as one array. If that place "
+        "is of no interest, give the chains different starts: cw.sample(..., start=[...])."
+    ]
 
 
 def _pack(space: Conditionals, state: Mapping[str, Any]) -> Floats:

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,12 @@ class DiscreteGibbs : public Walk {
   [[nodiscard]] std::vector<std::size_t> possible_states(std::size_t variable) const;
   /// The names of variables among which zeros provably trap this walk, or nothing.
   [[nodiscard]] std::string trap() const;
+  /// The sets of variables that zeros tie together, but for those that are drawn exactly or that
+  /// trap() always enumerates.
+  [[nodiscard]] std::vector<std::vector<std::uint32_t>> tied_sets() const;
+  /// A walk with this one's sites or blocks and zeros, but whose only weights favour each state of
+  /// `position` by the log odds `pull`. Wherever it goes, this walk can go too.
+  [[nodiscard]] DiscreteGibbs pulled_to(std::span<const double> position, double pull) const;
   /// The single updates or blocks in a sweep.
   [[nodiscard]] std::size_t moves() const;
   /// The time that a sweep takes, as a number of table look-ups.

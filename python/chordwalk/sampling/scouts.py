@@ -1,0 +1,77 @@
+"""Looking for what chains from one start cannot reach, when all that is known is conditionals.
+
+Chains that start together and are trapped together agree perfectly. So scouts are set down far
+from where the chains have been. Most come back within a few sweeps, and many fail, since they are
+outside the support. One that settles elsewhere shows that the answer depends on the start.
+"""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from chordwalk.arrays import Floats, Mask
+from chordwalk.errors import CallbackError
+
+# The point after one sweep from a given one.
+Sweep = Callable[[Floats, np.random.Generator], Floats]
+
+# How far scouts go, in standard deviations, and how many go each distance.
+_REACHES, _SCOUTS_A_REACH = (3, 6, 12, 24, 48), 12
+# Scouts that are slow to return cost as much as a chain each.
+_MOST_UNDECIDED = 3
+_MOST_LOOKUPS = 10_000
+
+
+class _RationedGenerator(np.random.Generator):
+    """Ends a rejection loop that, outside the support, would never accept."""
+
+    left = _MOST_LOOKUPS
+
+    def __getattribute__(self, name: str) -> Any:
+        left = self.left = object.__getattribute__(self, "left") - 1
+        if left < 0:
+            raise RuntimeError("the conditional does not end")
+        return object.__getattribute__(self, name)
+
+
+def find_other_class(
+    sweep: Sweep, seen: Floats, whole: Mask, patience: int, seed: int
+) -> tuple[Floats, Mask] | None:
+    """A point at which a scout settled, and the columns in which it never came back.
+
+    `seen` has a row for each recent draw of the chains, and `whole` marks the columns of integers.
+    """
+    rng = np.random.default_rng(seed)
+    low, high, spread = seen.min(axis=0), seen.max(axis=0), seen.std(axis=0)
+    undecided = 0
+    for scout, reach in enumerate(np.repeat(_REACHES, _SCOUTS_A_REACH)):
+        # Some go along the diagonal, where the classes of alike components tend to lie.
+        offsets = reach * spread * rng.standard_normal(len(spread) if scout % 2 else 1)
+        start = rng.choice(seen) + np.where(whole, offsets.round(), offsets)
+        point, away, spent = start, spread > 0, 0
+        stream = _RationedGenerator(np.random.PCG64DXSM(rng.integers(2**63)))
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                while away.any() and spent < patience:
+                    count = min(max(2, spent), patience // 2)
+                    rows = np.empty((count, len(point)))
+                    for row in rows:
+                        stream.left = _MOST_LOOKUPS * len(point)
+                        row[:] = point = sweep(point, stream)
+                    away &= (rows.min(axis=0) > high) | (rows.max(axis=0) < low)
+                    spent += count
+        except CallbackError:
+            continue
+        if not away.any():
+            continue
+        # A value that was never redrawn, or that still drifts, may lie outside the support.
+        early, late = np.array_split(rows[:, away], 2)
+        drift = np.abs(late.mean(axis=0) - early.mean(axis=0))
+        redrawn = (rows[:, away] != start[away]).any(axis=0)
+        if redrawn.all() and (drift <= np.minimum(early.std(axis=0), late.std(axis=0))).all():
+            return point, away
+        if (undecided := undecided + 1) == _MOST_UNDECIDED:
+            break
+    return None
