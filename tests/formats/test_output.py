@@ -100,3 +100,17 @@ def test_a_table_as_netcdf(tmp_path):
     assert xarray.load_dataset(tmp_path / "t.nc").to_pandas().to_dict() == frame.to_dict()
     with pytest.raises(cw.InvalidFile, match="'a/b'"):
         write_table(frame.rename(columns={"a": "a/b"}), tmp_path / "t.nc")
+
+
+@pytest.mark.parametrize("name", ["d.csv", "d.parquet"])
+@pytest.mark.parametrize(
+    "states", [[1, 2, 3], ["01", "1", "1.0"], [-1, 0.5, 2], ["NA", "nan"], [1, 'a,"b"', "=1"]]
+)
+def test_states_that_look_like_numbers_stay_states(tmp_path, name, states):
+    for seed in range(4):
+        run = cw.sample({"a, b": ["x,y", "z"], "gear": states, "x": (0, 1)}, draws=30, seed=seed)
+        write_draws(run, tmp_path / name)
+        back = cw.read_draws(tmp_path / name)
+        found = np.array(back.categories["gear"])[back.draws[..., 1].astype(int)]
+        assert found.ravel().tolist() == [str(state) for state in run.to_frame()["gear"]]
+        assert np.array_equal(back.draws[..., 2], run.draws[..., 2])

@@ -21,6 +21,9 @@ GAPS = ("", "NA", "NaN", "nan", "#N/A")
 _GAP_WORDS = ("-", "none", "null", "n/a")
 GAP = re.compile("|".join(GAPS + _GAP_WORDS) + r"|<na>|[+-]nan|#[a-z/0]+[!?]", re.IGNORECASE)
 
+# In the metadata of our Parquet files: the places of the columns whose numerals are states.
+LABEL_COLUMNS = b"chordwalk.labels"
+
 # Labels such as 1, 2 and "3+" are a few values that repeat. More than this is a column of numbers.
 _MOST_NUMERIC_LABELS = 20
 # A number with a unit, a currency or an accountant's sign.

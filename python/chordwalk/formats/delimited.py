@@ -25,6 +25,9 @@ _NO_DATA = re.compile(rb'\n(?:#(?:[ #][^\n]*)?|#?(?:[ \t,;|]|"")++|```\w*)(?=\n)
 _LINE = re.compile(rb"[^\n]*\n")
 _DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?([eE][+-]?\d+)?")
 _QUOTED = re.compile(r'"[^"]*"')
+_COMMA_NUMBER = re.compile(rb'"[^,]*\d,\d.*"')
+_OUR_HEADER = re.compile(rb"\n\.?chain,\.?draw,")
+_FIELD = re.compile(rb'((?:"[^"]*+")++|[^,]*+),?')
 
 
 def parse_delimited(text: bytes, source: str) -> Sheet:
@@ -48,9 +51,13 @@ def parse_delimited(text: bytes, source: str) -> Sheet:
 
     # Where semicolons separate, a point may group thousands, so it is not taken on trust.
     mark = layout.mark or ("," if separator == ";" else ".")
-    table = _parse(data, start, line, separator, mark, layout.width, source)
+    states = _quoted_states(data, start)
+    table = _parse(data, start, line, separator, mark, layout.width, states, source)
     rows = _line_numbers(data, start, line, table.num_rows)
-    columns = [_column(column, layout.mark) for column in table.columns]
+    columns = [
+        _labels(column) if place in states else _column(column, layout.mark)
+        for place, column in enumerate(table.columns)
+    ]
     return Sheet.tidied(source, header, columns, rows, layout.mark)
 
 
@@ -93,8 +100,31 @@ def _commented_header(text: bytes, line: int, separator: str, width: int) -> lis
     return names if len(names) == width and not all(map(readings, names)) else None
 
 
+def _quoted_states(data: bytes, start: int) -> set[int]:
+    """The columns that our own file of draws marks as states, by quotes that nothing calls for."""
+    if not (_OUR_HEADER.match(data) and data.startswith(b"0,0,", start)):
+        return set()
+    fields = _FIELD.findall(data, start, data.index(b"\n", start))
+    quoted = {place for place, field in enumerate(fields) if field.startswith(b'"')}
+    # A spreadsheet quotes a number too, if it has a comma.
+    return {at for at in quoted if not _COMMA_NUMBER.fullmatch(fields[at])}
+
+
+def _labels(column: Any) -> Column:
+    encoded = column.combine_chunks().dictionary_encode()
+    states = np.array([label(text) or None for text in encoded.dictionary.to_pylist()], object)
+    return states[encoded.indices.to_numpy()]
+
+
 def _parse(
-    data: bytes, start: int, line: int, separator: str, mark: str, width: int, source: str
+    data: bytes,
+    start: int,
+    line: int,
+    separator: str,
+    mark: str,
+    width: int,
+    texts: set[int],
+    source: str,
 ) -> Any:
     ragged = []
 
@@ -117,7 +147,11 @@ def _parse(
                 invalid_row_handler=note_ragged,
             ),
             pyarrow.csv.ConvertOptions(
-                null_values=GAPS, true_values=[], false_values=[], decimal_point=mark
+                column_types={str(place): pa.string() for place in texts},
+                null_values=GAPS,
+                true_values=[],
+                false_values=[],
+                decimal_point=mark,
             ),
         )
     except pa.ArrowInvalid as error:

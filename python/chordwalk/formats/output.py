@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from chordwalk.errors import InvalidFile, InvalidInput
 from chordwalk.files import PathLike, as_path, check_writable, replacing
+from chordwalk.formats.cells import LABEL_COLUMNS, readings
 from chordwalk.formats.netcdf import import_xarray, write_columns, write_posterior
 from chordwalk.formats.text import extension, is_gzipped
 from chordwalk.formulas import escape
@@ -57,7 +58,13 @@ def write_draws(run: Run, path: PathLike) -> None:
         # R's posterior package spells these with a dot, which serves when a variable has the name.
         taken = {name.casefold() for name in run.names}
         keys = [f".{key}" if key in taken else key for key in ("chain", "draw")]
-        _write_batches(scratch, [*keys, *run.names], _chains(run))
+        # States such as 1, 2 and 3 must not come back as numbers.
+        numerals = {
+            len(keys) + place
+            for place, name in enumerate(run.names)
+            if any(readings(str(state)) for state in run.categories.get(name, ()))
+        }
+        _write_batches(scratch, [*keys, *run.names], _chains(run), numerals)
 
 
 def write_table(frame: pd.DataFrame, path: PathLike) -> None:
@@ -91,23 +98,31 @@ def _chains(run: Run) -> Iterator[_Batch]:
         yield [np.full(len(draws), chain), np.arange(len(draws)), *columns]
 
 
-def _write_batches(path: Path, names: Sequence[str], batches: Iterable[_Batch]) -> None:
-    (_write_csv if extension(path) == ".csv" else _write_parquet)(path, names, batches)
+def _write_batches(
+    path: Path, names: Sequence[str], batches: Iterable[_Batch], labels: Collection[int] = ()
+) -> None:
+    """`labels` are the places of columns that are marked as holding no numbers."""
+    (_write_csv if extension(path) == ".csv" else _write_parquet)(path, names, batches, labels)
 
 
-def _write_csv(path: Path, names: Sequence[str], batches: Iterable[_Batch]) -> None:
+def _write_csv(
+    path: Path, names: Sequence[str], batches: Iterable[_Batch], labels: Collection[int]
+) -> None:
     step = 1 + _CELLS_AT_ONCE // max(len(names), 1)
     with gzip.open(path, "wb", compresslevel=1) if is_gzipped(path) else path.open("wb") as file:
         file.write(b",".join(map(_field, names)) + b"\n")
         for columns in batches:
-            kinds = itertools.groupby(columns, lambda column: column.dtype)
-            blocks = [list(block) for _, block in kinds]
+            kinds = itertools.groupby(enumerate(columns), lambda c: (c[1].dtype, c[0] in labels))
+            blocks = [([column for _, column in block], quote) for (_, quote), block in kinds]
             for start in range(0, max(map(len, columns), default=0), step):
-                parts = (_fields([column[start : start + step] for column in b]) for b in blocks)
+                parts = (
+                    _fields([column[start : start + step] for column in block], quote)
+                    for block, quote in blocks
+                )
                 file.write(b"\n".join(map(b",".join, zip(*parts, strict=True))) + b"\n")
 
 
-def _fields(columns: _Batch) -> list[bytes]:
+def _fields(columns: _Batch, quote: bool) -> list[bytes]:
     """For each row, the fields of some columns that share a type, joined by commas."""
     if columns[0].dtype.kind in "iuf":
         block = np.ascontiguousarray(np.array(columns).T)
@@ -118,24 +133,26 @@ def _fields(columns: _Batch) -> list[bytes]:
             # read back exactly, many times faster than the CSV writers do.
             text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2]
             return (text.replace(b"null", b"nan") if b"n" in text else text).split(b"],[")
-    return list(map(b",".join, zip(*map(_column_fields, columns), strict=True)))
+    return list(map(b",".join, zip(*(_column_fields(c, quote) for c in columns), strict=True)))
 
 
-def _column_fields(column: NDArray[Any]) -> Iterator[bytes]:
+def _column_fields(column: NDArray[Any], quote: bool) -> Iterator[bytes]:
     values = column.tolist() if column.dtype.kind == "f" else column
     texts = ["" if value is None else str(value) for value in values]
-    known = {text: _field(text) for text in set(texts)}
+    known = {text: _field(text, quote) for text in set(texts)}
     return map(known.__getitem__, texts)
 
 
-def _field(text: str) -> bytes:
+def _field(text: str, quote: bool = False) -> bytes:
     text = escape(text)
-    if _NEEDS_QUOTES.search(text):
+    if quote or _NEEDS_QUOTES.search(text):
         text = '"' + text.replace('"', '""') + '"'
     return text.encode(errors="backslashreplace")
 
 
-def _write_parquet(path: Path, names: Sequence[str], batches: Iterable[_Batch]) -> None:
+def _write_parquet(
+    path: Path, names: Sequence[str], batches: Iterable[_Batch], labels: Collection[int]
+) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -147,6 +164,7 @@ def _write_parquet(path: Path, names: Sequence[str], batches: Iterable[_Batch]) 
 
     columns = [typed(np.concatenate(parts)) for parts in zip(*batches, strict=True)]
     # Draws hardly repeat, so a dictionary of them costs time and saves nothing.
-    labels = [name for name, column in zip(names, columns, strict=True) if column.type == "string"]
+    texts = [name for name, column in zip(names, columns, strict=True) if column.type == "string"]
+    marks = {LABEL_COLUMNS: ",".join(map(str, sorted(labels)))}
     with path.open("wb") as file:
-        pq.write_table(pa.table(columns, names=names), file, use_dictionary=labels)
+        pq.write_table(pa.table(columns, names=names, metadata=marks), file, use_dictionary=texts)

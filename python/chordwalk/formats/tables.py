@@ -10,7 +10,7 @@ import numpy as np
 
 from chordwalk.errors import InvalidFile, listing, unknown
 from chordwalk.files import PathLike, as_path
-from chordwalk.formats.cells import is_filled
+from chordwalk.formats.cells import LABEL_COLUMNS, is_filled
 from chordwalk.formats.layout import HEAD_ROWS, find_layout
 from chordwalk.formats.sheet import Column, Sheet, no_data
 from chordwalk.formats.text import extension, read_bytes, read_utf8
@@ -94,9 +94,9 @@ def _read_parquet(path: Path) -> Sheet:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    def typed(column: Any) -> Column:
+    def typed(place: int, column: Any) -> Column:
         kinds = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal)
-        if any(is_kind(column.type) for is_kind in kinds):
+        if any(is_kind(column.type) for is_kind in kinds) and b"%d" % place not in labels:
             return column.cast(pa.float64(), safe=False).to_numpy()
         values = column.to_pylist()
         return np.array([None if value is None else str(value) for value in values], dtype=object)
@@ -107,6 +107,7 @@ def _read_parquet(path: Path) -> Sheet:
         raise InvalidFile(f"Cannot read {path} as Parquet: {error}") from None
     # pandas stores an index that has no name under this one.
     table = table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")])
-    columns = list(map(typed, table.columns))
+    labels = set((table.schema.metadata or {}).get(LABEL_COLUMNS, b"").split(b","))
+    columns = [typed(place, column) for place, column in enumerate(table.columns)]
     rows = np.arange(1, table.num_rows + 1 if columns else 1)
     return Sheet.tidied(str(path), table.column_names, columns, rows)
