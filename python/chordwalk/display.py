@@ -166,18 +166,30 @@ def _public_fields(record: Any) -> dict[str, Any]:
 
 @contextmanager
 def figure(
-    rows: int = 1, columns: int = 1, *, panel: tuple[float, float] = (6.0, 3.2), **subplots: Any
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    panel: tuple[float, float] = (6.0, 3.2),
+    footer: float | None = None,
+    **subplots: Any,
 ) -> Iterator[tuple[Figure, Any]]:
     """A figure in the house style and its axes, always as an array (rows, columns).
 
     Draw inside the `with` block: text made there is never read as mathtext. `panel` is the size
     of one pair of axes in inches. pyplot never hears of the figure, so it needs no closing.
+
+    Margins are fitted to the labels, which takes most of the time of a figure with many panels.
+    Where all tick labels are numbers, give `footer`, the inches to leave for a legend below, and
+    the margins are fixed.
     """
     import matplotlib
 
-    from chordwalk.figures import STYLE, HouseFigure
+    from chordwalk.figures import FIXED_STYLE, STYLE, HouseFigure, fixed_margins
 
-    with matplotlib.rc_context(STYLE):
-        made = HouseFigure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
+    with matplotlib.rc_context(STYLE if footer is None else FIXED_STYLE):
+        size = panel[0] * columns, panel[1] * rows + (footer or 0)
+        made = HouseFigure(figsize=size, layout="constrained" if footer is None else None)
+        if footer is not None:
+            made.subplots_adjust(**fixed_margins(size, panel, footer))
         yield made, made.subplots(rows, columns, squeeze=False, **subplots)
         made.keep_labels_literal()

@@ -34,6 +34,31 @@ STYLE: dict[Any, Any] = {
     "xtick.color": "#4b5563",
     "ytick.color": "#4b5563",
 }
+# A title is otherwise placed by measuring both axes. This pad clears a scale such as 1e-9.
+FIXED_STYLE = STYLE | {
+    "axes.titlepad": 13,
+    "axes.titley": 1.0,
+    "axes.formatter.limits": (-3, 5),
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+}
+# In inches, around each panel.
+_LEFT, _RIGHT, _BELOW, _ABOVE = 0.8, 0.15, 0.48, 0.38
+
+
+def fixed_margins(
+    size: tuple[float, float], panel: tuple[float, float], footer: float
+) -> dict[str, float]:
+    """The arguments of `subplots_adjust` that leave room for numbers, labels and a title."""
+    across, down = _LEFT + _RIGHT, _BELOW + _ABOVE
+    return {
+        "left": _LEFT / size[0],
+        "right": 1 - _RIGHT / size[0],
+        "bottom": (footer + _BELOW) / size[1],
+        "top": 1 - _ABOVE / size[1],
+        "wspace": across / (panel[0] - across),
+        "hspace": down / (panel[1] - down),
+    }
 
 
 class HouseFigure(Figure):

@@ -28,7 +28,10 @@ _MOST_PANELS = 48
 _MOST_PAIRS = 10
 _MOST_CHAINS = 32
 _MOST_ROWS = 25
+# A trace is drawn in about as many stretches as its panel is pixels wide.
+_STRETCHES = 400
 _POINTS = 1000
+_LEGEND_INCHES = 0.45
 
 
 def useful_kinds(agreement: Agreement, mpsrf: Mpsrf) -> tuple[str, ...]:
@@ -72,8 +75,9 @@ def plot_chains(
         "rc": _corrected_ratio,
     }[kind]
     columns = 1 if len(chosen) == 1 else 2 if len(chosen) < 5 else 3
-    panel = ({1: 6.0, 2: 4.6, 3: 3.4}[columns], 2.4)
-    with figure(math.ceil(len(chosen) / columns), columns, panel=panel) as (made, grid):
+    panel = ({1: 6.0, 2: 4.6, 3: 3.4}[columns], 2.5)
+    rows, by_chain = math.ceil(len(chosen) / columns), kind not in ("half_width", "rc")
+    with figure(rows, columns, panel=panel, footer=_LEGEND_INCHES * by_chain) as (made, grid):
         for place, (axes, quantity) in enumerate(zip(grid.flat, chosen, strict=False)):
             status = Status(agreement.status[quantity])
             title = _short(quantities.labels[place])
@@ -82,11 +86,15 @@ def plot_chains(
             figures = chains if kind in _OF_RAW_DRAWS else agreement.rhat[quantity]
             if np.isnan(figures).all():
                 _say(axes, "nothing to show")
-            else:
+                continue
+            axes.locator_params(nbins=4)  # Ticks are most of the cost of a panel.
+            try:
                 draw(axes, chains)
+            except InvalidInput:  # Batch means refuse what they cannot square.
+                _say(axes, "too large or too small to show")
         for axes in grid.flat[len(chosen) :]:
             axes.remove()
-        if kind not in ("half_width", "rc"):
+        if by_chain:
             _name_chains(made, agreement)
     return made
 
@@ -138,12 +146,12 @@ def _name_chains(made: Figure, agreement: Agreement) -> None:
         handles = [Line2D([], [], color=color, linewidth=2) for color in COLORS[:chains]]
         labels = [f"chain {_short(name, 20)}" for name in names]
         columns = chains if made.get_figwidth() > 9 and max(map(len, labels)) < 10 else 4
-        made.legend(handles, labels, loc="outside lower center", ncols=columns)
+        made.legend(handles, labels, loc="lower center", ncols=columns)
 
 
 def _trace(axes: Axes, chains: Floats) -> None:
     length = chains.shape[1]
-    starts = np.arange(0, length, math.ceil(length / _POINTS))
+    starts = np.arange(0, length, math.ceil(length / _STRETCHES))
     for chain in chains[:_MOST_CHAINS]:
         # Each stretch is drawn from its lowest to its highest value: thinning would hide spikes.
         ends = np.fmin.reduceat(chain, starts), np.fmax.reduceat(chain, starts)
@@ -230,6 +238,13 @@ def _growing(values: Floats, count: int, **options: Any) -> Iterator[tuple[int, 
         done = length
 
 
+def _label_lengths(axes: Axes) -> None:
+    from matplotlib.ticker import LogLocator
+
+    axes.minorticks_off()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+
+
 def _half_width(axes: Axes, chains: Floats, level: float) -> None:
     from matplotlib.ticker import LogLocator
 
@@ -240,7 +255,7 @@ def _half_width(axes: Axes, chains: Floats, level: float) -> None:
         return
     axes.loglog(lengths, np.where(widths > 0, widths, np.nan))
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.tick_params(axis="y", which="minor", labelleft=False)
+    _label_lengths(axes)
     ideal = widths[-1] * np.sqrt(lengths[-1] / lengths)
     axes.plot(lengths, ideal, color=MUTED, linestyle=":", label="falling as 1/√n")
     axes.set(xlabel="draws a chain", ylabel=f"half-width ({100 * level:g}%)")
@@ -256,6 +271,7 @@ def _corrected_ratio(axes: Axes, chains: Floats) -> None:
         for length, batches in _growing(chains[..., None], 40, batch_size=256)
     ]
     axes.semilogx(*np.array(points).T)
+    _label_lengths(axes)
     axes.axhline(1, color=MUTED, linewidth=0.6)
     axes.set(xlabel="draws a chain", ylabel="R_c (variance ratio)")
 
@@ -307,8 +323,8 @@ def _plot_pairs(agreement: Agreement, labels: Sequence[str], values: Floats) -> 
     # Chains take turns, so that the last does not cover the others.
     order = np.arange(len(colors)).reshape(shown.shape[:2]).T.ravel()
     points, colors = shown.reshape(-1, count)[order], colors[order]
-    side = max(2.2, 5.5 / count)
-    with figure(count, count, panel=(side, 0.85 * side)) as (made, grid):
+    side = max(2.6, 5.5 / count)
+    with figure(count, count, panel=(side, 0.9 * side), footer=_LEGEND_INCHES) as (made, grid):
         for (row, column), axes in np.ndenumerate(grid):
             if column > row:
                 axes.remove()
@@ -318,6 +334,7 @@ def _plot_pairs(agreement: Agreement, labels: Sequence[str], values: Floats) -> 
                 axes.scatter(x, y, s=4, c=colors, alpha=0.5, linewidths=0, rasterized=True)
             elif not np.isnan(values[..., row]).all():
                 _marginal(axes, values[..., row])
+            axes.locator_params(nbins=3)
             if row == count - 1:
                 axes.set_xlabel(_short(labels[column], 24))
             if column == 0 and row > 0:

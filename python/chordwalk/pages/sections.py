@@ -50,7 +50,13 @@ class Picture:
     @classmethod
     def of(cls, figure: Figure, caption: str) -> Self:
         image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=_DOTS_DRAWN, metadata={"Software": None})
+        figure.savefig(
+            image,
+            format="png",
+            dpi=_DOTS_DRAWN,
+            metadata={"Software": None},
+            pil_kwargs={"compress_level": 3},
+        )
         return cls(image.getvalue(), round(figure.get_figwidth() * _DOTS_SHOWN), caption)
 
 
