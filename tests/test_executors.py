@@ -1,7 +1,7 @@
 import itertools
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -126,3 +126,22 @@ def test_work_that_cannot_travel_is_explained():
 def test_other_things_are_no_executors(wrong):
     with pytest.raises(cw.InvalidInput, match="executor must be"):
         Workers(abs, wrong)
+
+
+def _die_on_a_large_block(frame):
+    if len(frame) > 1000:
+        os._exit(1)
+    return frame["x"]
+
+
+def test_a_killed_worker_loses_no_draws():
+    space = {"x": (0, 1)}
+    with ProcessPoolExecutor(1) as pool:
+        run = cw.sample(space, draws=5000, mean_of=_die_on_a_large_block, executor=pool, seed=1)
+        with pytest.raises(cw.CallbackError, match="worker of the executor died"):
+            Workers(abs, pool).map([1])
+    assert run.stop_reason == "budget"
+    assert 0 < run.length < 5000
+    assert "died" in run.reasons[0]
+    whole = run.extend(mean_of=lambda frame: frame["x"])
+    assert (whole.draws == cw.sample(space, draws=5000, seed=1).draws).all()

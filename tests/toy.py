@@ -19,7 +19,9 @@ class Toy:
     size: int = 2
     phi: float = 0.5
     apart: float = 0.0  # How far the odd chains' x0 is shifted, for ever.
+    wider: float = 1.0  # By what factor the first chain's x0 is stretched.
     rare: float | None = None  # Makes the last variable a category: "yes" with this probability.
+    twin: float | None = None  # Makes x1 a copy of x0, shifted this far in the odd chains.
     flat: bool = False  # Makes the last variable 0.
     fixed: bool = False  # Declares it so.
     doubts: tuple = ()
@@ -57,7 +59,10 @@ class ToySampler(Sampler):
             rows[:], _ = signal.lfilter([1], [1, -toy.phi], noise, 0, toy.phi * position[None])
             position[:] = rows[-1]
             stream[2] += count
+            rows[:, 0] *= toy.wider if index == 0 else 1
             rows[:, 0] += toy.apart * (index % 2)
+        if toy.twin is not None:
+            out[..., 1] = out[..., 0] + toy.twin * (chains.streams[:, 1:2] % 2)
         if toy.rare is not None:
             out[..., -1] = out[..., -1] < special.ndtri(toy.rare)
         if toy.flat:

@@ -8,7 +8,7 @@ namespace chordwalk::bindings {
 // These keep the GIL. It is the lock on an accumulator that several Python threads share.
 void bind_accumulators(py::module_& module) {
   PYBIND11_NUMPY_DTYPE(Estimate, mean, variance, mcse, half_width, ess, correlation, skewness,
-                       batches, batch_size);
+                       spread_correlation, batches, batch_size);
   py::enum_<Shortfall>(module, "Shortfall")
       .value("none", Shortfall::none)
       .value("not_finite", Shortfall::not_finite)

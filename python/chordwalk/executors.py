@@ -6,19 +6,24 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
-from chordwalk.errors import InvalidInput, import_extra, whole_number
+from chordwalk.errors import CallbackError, InvalidInput, import_extra, whole_number
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 10
 _RECOUNT_SECONDS = 1.0
+
+
+class WorkerLost(CallbackError, futures.BrokenExecutor):
+    """An executor's worker died, and took its work with it."""
 
 
 def check_executor(executor: Any) -> None:
@@ -88,6 +93,15 @@ class Workers(Generic[Item, Result]):
                 pending[self._submit(item)] = position
                 yield from collect(2)
             yield from collect(0)
+        except Exception as error:
+            lost = getattr(sys.modules.get("distributed"), "KilledWorker", futures.BrokenExecutor)
+            if not isinstance(error, (futures.BrokenExecutor, lost)):
+                raise
+            raise WorkerLost(
+                "A worker of the executor died. It may have been killed, run out of memory, or "
+                "crashed in your function; and a script that starts processes needs the guard "
+                '`if __name__ == "__main__":`. Go on with a new executor.'
+            ) from error
         finally:
             for call in pending:
                 call.cancel()

@@ -170,3 +170,26 @@ def test_stopped_intervals_cover(ar1):
 def test_bad_input(call, words):
     with pytest.raises(cw.ChordwalkError, match=words):
         call()
+
+
+def test_streaming_refuses_magnitudes_that_cannot_be_squared():
+    values = np.random.default_rng(0).normal(size=10_000)
+    with pytest.raises(cw.InvalidInput, match="cost is too large"):
+        cw.BatchMeans(["cost"]).add(1e200 * values)
+    tiny = cw.BatchMeans(["cost"], batch_size=100).add(1e-200 * values)
+    assert tiny.mean == pytest.approx(1e-200 * values.mean(), rel=1e-9, abs=0)
+    assert not tiny.done(1e-210)
+    with pytest.raises(cw.InvalidInput, match="cost is too large or too small"):
+        _ = tiny.mcse
+    assert tiny.add(values).done(0.1)
+
+
+def test_labelled_rows_and_targets_go_by_name():
+    import pandas as pd
+
+    means = cw.BatchMeans(["x", "y"], batch_size=1)
+    means.add(pd.Series({"y": 10, "x": 1})).add({"y": [30, 20], "x": [1, 1]})
+    assert means.mean.tolist() == [1, 20]
+    assert list(means.pending(pd.Series({"y": 1, "x": 1000}))) == ["y"]
+    with pytest.raises(cw.InvalidInput, match="nan in row 2"):
+        cw.BatchMeans(1).add(np.ma.masked_greater([1, 2, 1e9], 5))

@@ -242,3 +242,32 @@ def test_a_table_mistaken_for_chains(ar1):
     verdict = cw.diagnose(ar1(0, (1000, 6)))
     assert not verdict.converged and "(chains, draws, variables)" in verdict.reasons[0]
     assert "more chains than draws" in str(cw.diagnose(ar1(0, (1000, 12))))
+
+
+def test_chains_with_one_seed_prove_nothing():
+    draws = np.random.default_rng(0).normal(size=(4, 500, 2))
+    draws[3] = draws[1]
+    verdict = cw.diagnose(draws)
+    assert not verdict.converged
+    assert "Chains 2 (index 1) and 4 (index 3)" in verdict.reasons[0]
+
+
+def test_a_frame_for_each_chain_is_matched_by_name():
+    draws = np.random.default_rng(0).normal([0, 9], size=(3, 500, 2))
+    frames = [pd.DataFrame(chain, columns=["a", "b"]) for chain in draws]
+    frames[1] = frames[1][["b", "a"]]
+    verdict = cw.diagnose(frames)
+    assert verdict.converged
+    assert verdict.table["mean"].round().to_dict() == {"a": 0, "b": 9}
+    with pytest.raises(cw.InvalidInput, match="differ in the columns b"):
+        cw.diagnose([frames[0], frames[1][["a"]]])
+
+
+def test_a_frame_from_stan():
+    values = np.random.default_rng(0).normal(size=(1000, 2))
+    chain = np.repeat([1, 2], 500)
+    frame = pd.DataFrame(values, columns=["lp__", "mu"])
+    frame = frame.assign(chain__=chain, stepsize__=chain / 10, divergent__=0)
+    assert cw.diagnose(frame).converged
+    frame.loc[5, "divergent__"] = 1
+    assert "divergent" in cw.diagnose(frame).reasons[0]

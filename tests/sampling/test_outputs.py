@@ -58,3 +58,8 @@ def test_nan_names_its_point_and_keeps_the_run():
 def test_unusable_functions_are_explained(function, message):
     with pytest.raises(cw.CallbackError, match=message):
         cw.sample(Toy(), mean_of=function)
+
+
+def test_rows_that_were_sorted_return_to_their_draws():
+    run = cw.sample({"x": (0, 1)}, mean_of=lambda rows: rows.sort_values("x")["x"], draws=50)
+    assert (run.outputs == run.draws).all()

@@ -196,3 +196,43 @@ def test_adding_to_a_tally_can_be_taken_up_again():
     cut._core.add(values[0], 0)
     cut._core.add(values[1, :40], 1)
     assert np.array_equal(cut.add(values, 0).export(), Tally(columns, 3).add(values, 0).export())
+
+
+@pytest.mark.parametrize("size", [3, 520])
+def test_a_gap_in_a_combination_is_seen_at_any_size(size):
+    run = cw.sample(Toy(size, phi=0, twin=0.01), draws=200, ess=200, max_draws=400, seed=1)
+    assert run.stop_reason == "budget"
+    assert "stuck at different values" in run.reasons[0]
+    assert not run.diagnose().converged
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_converged_run_has_a_converged_verdict(seed):
+    toy = Toy(1 + seed % 5, phi=0.8, apart=0.02 * seed)
+    mean_of = (lambda frame: frame.to_numpy()[:, [0] * 20] ** 3) if seed % 2 else None
+    run = cw.sample(toy, ess=200, mean_of=mean_of, max_draws=2000, seed=seed)
+    assert run.stop_reason != "converged" or run.diagnose().converged
+
+
+def test_chains_that_differ_in_spread_are_seen_without_draws():
+    options = {"keep_draws": False, "max_draws": 4000}
+    for seed in range(5):
+        assert cw.sample(Toy(), seed=seed, **options).stop_reason == "converged"
+        run = cw.sample(Toy(wider=1.5), seed=seed, **options)
+        assert any("The spread of x0 differs" in reason for reason in run.reasons)
+
+
+def test_the_time_limit_is_heard_during_a_check(monkeypatch):
+    from chordwalk.sampling.progress import Progress
+
+    report = Progress.report
+
+    def run_out(self, stage, *counts):
+        report(self, stage, *counts)
+        if stage == "Checking":
+            self.max_seconds = 1e-9
+
+    monkeypatch.setattr(Progress, "report", run_out)
+    run = cw.sample(Toy(phi=0), draws=1000, ess=200, seed=1)
+    assert (run.stop_reason, run.length) == ("budget", 1000)
+    assert "max_seconds" in run.reasons[0]

@@ -76,6 +76,23 @@ Moments rebased(Moments moments, std::span<const double> from, std::span<const d
   return moments;
 }
 
+/// The lag-1 correlation of one variable's batches about their common mean, from 0 to below 1.
+/// `later` lists the batches whose predecessor is of the same chain.
+double correlation(std::span<const std::vector<double>> batches, std::size_t v,
+                   std::span<const std::size_t> later) {
+  double mean = 0;
+  for (const auto& batch : batches) mean += batch[v] / real(batches.size());
+  double squares = 0;
+  for (const auto& batch : batches) squares += (batch[v] - mean) * (batch[v] - mean);
+  if (later.empty() || !(squares > 0)) return 0;
+  double products = 0;
+  for (const std::size_t at : later) {
+    products += (batches[at][v] - mean) * (batches[at - 1][v] - mean);
+  }
+  const double found = products / real(later.size()) / (squares / real(batches.size()));
+  return std::clamp(found, 0.0, kLargestCorrelation);
+}
+
 /// Fills in what follows from the rows in use and the variance of one batch mean.
 void conclude(const Moments& used, std::size_t batch_size, std::span<const double> origin,
               std::span<const double> batch_variances, double level, std::span<Estimate> out) {
@@ -262,6 +279,7 @@ void BatchMeans::estimate_growing(std::span<const double> origin, std::span<Esti
   const std::size_t size = common_batch_size();
   Moments used = no_rows(variables_);
   std::vector<std::vector<double>> means;
+  std::vector<std::vector<double>> spreads;
   std::vector<std::size_t> with_predecessor;
   for (const Track& track : chains_) {
     const std::size_t parts = size / batch_size(track.count);
@@ -271,6 +289,7 @@ void BatchMeans::estimate_growing(std::span<const double> origin, std::span<Esti
       join(used, rows);
       if (batch > 1) with_predecessor.push_back(means.size());
       means.push_back(std::move(rows.means));
+      spreads.push_back(std::move(rows.squares));
     }
   }
   if (means.size() < 2) return;
@@ -283,6 +302,14 @@ void BatchMeans::estimate_growing(std::span<const double> origin, std::span<Esti
       squares += batch[v] * batch[v];
     }
     variances[v] = squares / (batches - 1);
+    if (used.squares[v] > 0 && used.squares[v] < kInfinity) {
+      for (std::size_t at = 0; at < means.size(); ++at) {
+        // As a share of the whole, so that its square neither overflows nor vanishes.
+        spreads[at][v] += real(size) * means[at][v] * means[at][v];
+        spreads[at][v] /= used.squares[v];
+      }
+      out[v].spread_correlation = correlation(spreads, v, with_predecessor);
+    }
     if (!(squares > 0 && squares < kInfinity)) continue;
     const double scale = std::sqrt(batches / squares);
     double cubes = 0;
@@ -290,14 +317,9 @@ void BatchMeans::estimate_growing(std::span<const double> origin, std::span<Esti
       batch[v] *= scale;
       cubes += batch[v] * batch[v] * batch[v];
     }
-    double products = 0;
-    for (const std::size_t batch : with_predecessor)
-      products += means[batch][v] * means[batch - 1][v];
-    const double pairs = real(std::max<std::size_t>(1, with_predecessor.size()));
-    const double correlation = std::clamp(products / pairs, 0.0, kLargestCorrelation);
-    out[v].correlation = correlation;
+    out[v].correlation = correlation(means, v, with_predecessor);
     out[v].skewness = cubes / batches;
-    variances[v] *= (1 + correlation) / (1 - correlation);
+    variances[v] *= (1 + out[v].correlation) / (1 - out[v].correlation);
   }
   conclude(used, size, origin, variances, options_.level, out);
 }
@@ -306,7 +328,7 @@ std::vector<Estimate> BatchMeans::estimates() const {
   constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
   Moments all = no_rows(variables_);
   for (std::size_t chain = 0; chain < chains(); ++chain) join(all, moments(chain));
-  std::vector<Estimate> out(variables_, {kNan, kNan, kInfinity, kInfinity, 0, 0, 0, 0, 0});
+  std::vector<Estimate> out(variables_, {kNan, kNan, kInfinity, kInfinity, 0, 0, 0, 0, 0, 0});
   if (all.count == 0) return out;
   for (std::size_t v = 0; v < variables_; ++v) {
     if (!std::isfinite(all.means[v])) continue;

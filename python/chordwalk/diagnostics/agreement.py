@@ -6,7 +6,7 @@ import enum
 import functools
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from chordwalk._core import diagnostics as core
 from chordwalk.arrays import Floats, Indices, Mask
 from chordwalk.diagnostics.drawset import DrawSet, as_drawset, counted
-from chordwalk.diagnostics.quantities import Quantities
+from chordwalk.diagnostics.quantities import Poll, Quantities, carry_on
 from chordwalk.errors import listing, whole_number
 
 # The chance that well-mixed chains are said to disagree, over all variables together.
@@ -26,9 +26,10 @@ TRUSTED_ESS = 200
 SHORTEST_CHAIN = 10
 # A chain that never moves is stuck if each of the others moves this often.
 _MANY_MOVES = 50
-# Ctrl-C is heard between calls of the core, which take about 0.3 s for this many values.
-_VALUES_PER_CALL = 2**24
+# Ctrl-C is heard between calls of the core, which take about 0.15 s for this many values.
+_VALUES_PER_CALL = 2**23
 _SPELLED_OUT = 3
+_COMPARED_DRAWS = 32
 
 
 class Status(enum.IntEnum):
@@ -56,6 +57,7 @@ def rank_summaries(
     false_alarm: float = FALSE_ALARM,
     quantile_errors: bool = False,
     threads: int | None = 1,
+    poll: Poll = carry_on,
 ) -> NDArray[np.void]:
     """The core's RankSummary of every quantity. Those not chosen read as constants."""
     threads = (os.cpu_count() or 1) if threads is None else whole_number("threads", threads)
@@ -65,6 +67,7 @@ def rank_summaries(
     summary = np.repeat(_constant_summary(), len(quantities))
     step = threads * max(1, _VALUES_PER_CALL // count)
     for start in range(0, len(chosen), step):
+        poll()
         some = chosen[start : start + step]
         summary[some] = core.summarize(
             draws,
@@ -232,6 +235,21 @@ class Agreement:
         )
 
 
+def _copied_chains(source: DrawSet) -> str | None:
+    """Chains that were given one seed agree perfectly, and each of their draws counts twice."""
+    ends: dict[bytes, int] = {}
+    for chain, draws in enumerate(source.draws):
+        end = draws[-_COMPARED_DRAWS:]
+        first = ends.setdefault(end.tobytes(), chain)
+        # Chains that take few values can be alike by chance.
+        if first != chain and 2 * len({row.tobytes() for row in end}) > _COMPARED_DRAWS:
+            return (
+                f"Chains {source.chain_name(first)} and {source.chain_name(chain)} end in the very "
+                "same draws, so they are not independent. Give each chain its own seed."
+            )
+    return None
+
+
 def check_agreement(
     draws: Any,
     *,
@@ -239,6 +257,7 @@ def check_agreement(
     variables: ArrayLike | None = None,
     threads: int | None = 1,
     quantile_errors: bool = False,
+    poll: Poll = carry_on,
 ) -> Agreement:
     """Bulk ESS, tail ESS, R-hat and the test of agreement, for whatever `diagnose` takes.
 
@@ -246,6 +265,8 @@ def check_agreement(
     ones to look at; they get the figures and statuses that a full check would give them.
     """
     source = as_drawset(draws)
+    if copies := _copied_chains(source):
+        source = replace(source, doubts=(*source.doubts, copies))
     quantities = Quantities.of(source.names, source.categories)
     free = np.ones(len(source.names), dtype=bool) if source.fixed is None else ~source.fixed
     judged = free[quantities.variables]
@@ -259,6 +280,7 @@ def check_agreement(
         false_alarm=false_alarm,
         quantile_errors=quantile_errors,
         threads=threads,
+        poll=poll,
     )
 
     least_ess = max(ess, TRUSTED_ESS)

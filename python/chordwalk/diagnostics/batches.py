@@ -20,8 +20,9 @@ from chordwalk.diagnostics.drawset import (
     default_names,
     describe_shape,
     shaped_like,
+    unmasked,
 )
-from chordwalk.diagnostics.quantities import Quantities
+from chordwalk.diagnostics.quantities import Poll, Quantities, carry_on
 from chordwalk.display import Result, Table, View
 from chordwalk.errors import InvalidInput, listing, unknown, whole_number
 from chordwalk.resources import require_memory
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 HalfWidths = ArrayLike | Mapping[str, float]
 
 BEYOND_RANGE = "is too large or too small for its variance to be computed. Rescale it."
+_LARGEST = 1e145
 _SHORTFALLS = {
     core.Shortfall.not_finite.value: "not finite",
     core.Shortfall.too_few_draws.value: "too few draws",
@@ -109,24 +111,22 @@ class BatchMeans(Result):
         for name, value in (("level", level), ("min_ess", min_ess)):
             if not isinstance(value, numbers.Real):
                 raise InvalidInput(f"{name} must be a number, not {value!r}.")
-        require_memory(40 * count * chains, "Batch means", "Follow fewer variables or chains.")
+        require_memory(
+            (200 if size else 2200) * count * chains,
+            "Batch means",
+            "Follow fewer variables or chains.",
+        )
         self.names = names or default_names(count)
         self._core = core.BatchMeans(count, chains, size, level, min_draws, min_ess)
         self._alone = chains == 1
 
-    def add(self, rows: ArrayLike, chain: int | None = None) -> Self:
+    def add(self, rows: ArrayLike | Mapping[str, ArrayLike], chain: int | None = None) -> Self:
         """Append one row, or rows (draws, variables), or (chains, draws, variables).
 
-        A single variable's draws may come as a plain sequence. A frame is matched by name.
+        A single variable's draws may come as a plain sequence. Labels are matched by name.
         Where several chains are followed, `chain` says which one takes rows without that axis.
         """
-        columns = {str(column): column for column in getattr(rows, "columns", ())}
-        if columns.keys() >= set(self.names):
-            rows = rows[[columns[name] for name in self.names]]  # type: ignore[index,call-overload]
-        elif columns.keys() & set(self.names) and self.names != default_names(len(self.names)):
-            absent = (name for name in self.names if name not in columns)
-            raise InvalidInput(f"rows has no column named {listing(absent)}.")
-        values = as_floats("rows", rows)
+        values = as_floats("rows", unmasked(self._by_name(rows)))
         shape = values.shape
         variables = len(self.names)
         if values.ndim < 2 and (variables == 1 or values.size in (0, variables)):
@@ -141,11 +141,23 @@ class BatchMeans(Result):
                 f"Pass rows of the shape ({self.chains}, draws, {variables}), or one chain's rows "
                 f"with chain= from 0 to {self.chains - 1}; not {shape} with chain={chain}."
             )
-        if not np.isfinite(values).all():
+        # A square that overflows would spoil the sums for good. Tiny values may yet be outweighed.
+        if not np.abs(values).max(initial=0) < _LARGEST:
             _refuse_missing(values, self.names)
+            raise InvalidInput(f"{self.names[np.abs(values).argmax() % variables]} {BEYOND_RANGE}")
         for index, block in enumerate(values, first):
             self._core.add(block, index)
         return self
+
+    def _by_name(self, rows: Any) -> Any:
+        """The variables of a frame, a mapping or a labelled row, in this accumulator's order."""
+        columns = {str(key): key for key in rows.keys()} if hasattr(rows, "keys") else {}  # noqa: SIM118
+        if columns.keys() >= set(self.names):
+            return as_floats("rows", [rows[columns[name]] for name in self.names]).T
+        if columns.keys() & set(self.names) and self.names != default_names(len(self.names)):
+            absent = (name for name in self.names if name not in columns)
+            raise InvalidInput(f"rows has no column named {listing(absent)}.")
+        return rows
 
     def merge(self, other: BatchMeans) -> Self:
         """Pool copies of the other's chains with these. They must be independent.
@@ -173,6 +185,16 @@ class BatchMeans(Result):
 
     def estimate(self) -> MeanEstimate:
         """All the figures at once, as they stand now."""
+        found = self.unchecked_estimate()
+        for variable in np.flatnonzero(self._extreme(found.mean, found.sd**2)):
+            raise InvalidInput(f"{self.names[variable]} {BEYOND_RANGE}")
+        return found
+
+    def _extreme(self, means: Floats, variances: Floats) -> Mask:
+        return beyond_range(means, variances) & (self.count > 1)
+
+    def unchecked_estimate(self) -> MeanEstimate:
+        """As `estimate`, for callers that deal with squares that have overflowed or vanished."""
         found = self._core.estimates()
         return MeanEstimate(
             self.names,
@@ -189,7 +211,7 @@ class BatchMeans(Result):
 
     @property
     def mean(self) -> Floats:
-        return self.estimate().mean
+        return self.unchecked_estimate().mean
 
     @property
     def sd(self) -> Floats:
@@ -220,6 +242,8 @@ class BatchMeans(Result):
         `half_width` is one number, one for each variable, or some by name. Infinity, or no
         mention, exempts a variable.
         """
+        if hasattr(half_width, "to_dict"):
+            half_width = half_width.to_dict()
         if isinstance(half_width, Mapping):
             for name in half_width.keys() - set(self.names):
                 raise InvalidInput(unknown("variable", name, self.names))
@@ -228,7 +252,10 @@ class BatchMeans(Result):
         if targets.ndim == 0:
             targets = np.full(len(self.names), targets)
         codes = self._core.shortfalls(targets)
-        return {self.names[at]: _SHORTFALLS[codes[at]] for at in np.flatnonzero(codes).tolist()}
+        pending = {self.names[at]: _SHORTFALLS[codes[at]] for at in np.flatnonzero(codes).tolist()}
+        found = self._core.estimates()
+        extreme = self._extreme(found["mean"], found["variance"]) & (targets < math.inf)
+        return pending | {self.names[at]: "too small: rescale it" for at in np.flatnonzero(extreme)}
 
     def done(self, half_width: HalfWidths) -> bool:
         """Whether every variable has passed the stopping rule. See `pending`."""
@@ -272,11 +299,14 @@ def _refuse_missing(values: Floats, names: Sequence[str]) -> None:
         )
 
 
-def accumulate(draws: Floats, quantities: Quantities, **options: Any) -> BatchMeans:
+def accumulate(
+    draws: Floats, quantities: Quantities, poll: Poll = carry_on, **options: Any
+) -> BatchMeans:
     """Batch means of stored draws. A quantity with a missing value gets NaN."""
     batches = BatchMeans(quantities.labels, chains=len(draws), **options)
     for index, chain in enumerate(draws):
         for block in quantities.blocks(chain):
+            poll()
             batches._core.add(block, index)
     return batches
 
@@ -308,7 +338,8 @@ def batch_means(draws: Any, *, batch_size: int | None = None, level: float = 0.9
     """
     source = as_drawset(draws)
     quantities = Quantities.of(source.names, source.categories)
-    found = accumulate(source.draws, quantities, batch_size=batch_size, level=level).estimate()
+    batches = accumulate(source.draws, quantities, batch_size=batch_size, level=level)
+    found = batches.unchecked_estimate()
     require_usable(source, quantities, found.mean, found.sd**2)
     if found.batches < 2:
         raise InvalidInput(

@@ -74,10 +74,24 @@ def divergence_doubts(count: int) -> tuple[str, ...]:
     )
 
 
+def without_sampler_columns(frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    """Of Stan's columns, the model's and lp__, and how many transitions diverged."""
+    columns = {str(name).lower(): name for name in frame.columns}
+    if "lp__" not in columns:
+        return frame, 0
+    divergences = (frame[columns["divergent__"]] == 1).sum() if "divergent__" in columns else 0
+    internal = [
+        name for name in frame.columns if str(name).endswith("__") and name != columns["lp__"]
+    ]
+    return frame.drop(columns=internal), int(divergences)
+
+
 def as_drawset(source: Any) -> DrawSet:
     """A run, an array (chains, draws[, variables]), a frame, a mapping of arrays or ArviZ data."""
     # Nobody holds a frame unless pandas is loaded, so there is no need to import it.
     pandas = sys.modules.get("pandas")
+    if pandas is not None and _is_list_of(source, pandas.DataFrame):
+        source = _stacked(source)
     if pandas is not None and isinstance(source, pandas.DataFrame | pandas.Series):
         found = _from_frame(pandas.DataFrame(source))
     elif hasattr(source, "posterior"):
@@ -118,12 +132,44 @@ def shaped_like(source: Any, result: _Figures) -> _Figures:
     return replace(result, **{name: array.item() for name, array in arrays.items()})
 
 
+def unmasked(values: Any) -> Any:
+    """A masked value is missing. NumPy's conversions would use what lies under the mask."""
+    if hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray):
+        return np.ma.filled(values.astype(float), np.nan)
+    return values
+
+
+def _is_list_of(source: Any, kind: type) -> bool:
+    listed = isinstance(source, list | tuple) and len(source) > 0
+    return listed and all(isinstance(item, kind) for item in source)
+
+
+def _stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """One frame a chain, with columns matched by name."""
+    import pandas as pd
+
+    for number, frame in enumerate(frames, 1):
+        if odd := set(frame.columns) ^ set(frames[0].columns):
+            raise InvalidInput(f"Frames 1 and {number} differ in the columns {listing(odd)}.")
+        if not frame.columns.is_unique:
+            raise InvalidInput(f"Frame {number} has two columns of one name. Rename one.")
+    keys = CHAIN_COLUMNS | DRAW_COLUMNS
+    flat = [f.reset_index(drop=not keys >= set(map(_key, f.index.names))) for f in frames]
+    for number, frame in enumerate(flat, 1):
+        if any(_key(name) in CHAIN_COLUMNS and frame[name].nunique() > 1 for name in frame):
+            raise InvalidInput(f"Frame {number} holds several chains. Give one frame a chain.")
+    stacked = pd.concat(flat, keys=range(1, len(flat) + 1), names=["chain", None])
+    return stacked.drop(columns=[name for name in stacked if _key(name) in CHAIN_COLUMNS])
+
+
+def _key(name: Any) -> str:
+    return str(name).strip(" ._").lower()
+
+
 def _as_chains(values: Any) -> Floats:
     if isinstance(values, list | tuple) and all(np.iterable(chain) for chain in values):
         _require_equal_lengths([len(chain) for chain in values])
-    if hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(float), np.nan)
-    draws = as_floats("draws", values)
+    draws = as_floats("draws", unmasked(values))
     if not 1 <= draws.ndim <= 3:
         raise InvalidInput(
             f"draws must have the shape (chains, draws) or (chains, draws, variables), "
@@ -142,6 +188,8 @@ def _require_equal_lengths(lengths: Sequence[int]) -> None:
 
 def _from_run(run: Any) -> DrawSet:
     draws = _as_chains(run.draws)
+    if draws.shape[1] == 0 < getattr(run, "length", 0):
+        raise InvalidInput("The run has no draws, as keep_draws=False kept none. See run.means().")
     names = tuple(map(str, run.names))
     fixed = getattr(run, "fixed", None)
     fixed = None if fixed is None else np.asarray(fixed, dtype=bool)
@@ -220,7 +268,7 @@ def _from_frame(frame: pd.DataFrame) -> DrawSet:
         nonlocal frame
 
         def matches(name: Any) -> bool:
-            return str(name).strip(" ._").lower() in wanted
+            return _key(name) in wanted
 
         for level in filter(matches, frame.index.names):
             return frame.index.get_level_values(str(level))
@@ -230,6 +278,7 @@ def _from_frame(frame: pd.DataFrame) -> DrawSet:
         return found
 
     chains, steps = pop(CHAIN_COLUMNS), pop(DRAW_COLUMNS)
+    frame, divergences = without_sampler_columns(frame)
     codes, labels = pd.factorize(pd.Index(np.ones(len(frame), int) if chains is None else chains))
     if (codes < 0).any():
         raise InvalidInput(f"Row {frame.index[codes < 0][0]} does not say its chain.")
@@ -259,5 +308,6 @@ def _from_frame(frame: pd.DataFrame) -> DrawSet:
         values.reshape(len(lengths), lengths[0], values.shape[1]),
         tuple(map(str, frame.columns)),
         categories,
+        doubts=divergence_doubts(divergences),
         chain_names=tuple(map(str, labels)),
     )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chordwalk.arrays import Floats
-from chordwalk.diagnostics.quantities import Quantities
+from chordwalk.diagnostics.quantities import Poll, Quantities, carry_on
 from chordwalk.display import format_value
 from chordwalk.errors import listing
 
@@ -121,6 +121,7 @@ class Subspace:
         means: Floats,
         variances: Floats,
         summary: NDArray[np.void],
+        poll: Poll = carry_on,
     ) -> None:
         self._draws = draws
         within = variances.mean(axis=0)
@@ -139,6 +140,7 @@ class Subspace:
         products = np.zeros((len(varying), len(varying)), order="F")
         for chain, mean in zip(draws, means, strict=True):
             for block in chosen.blocks(chain):
+                poll()
                 centred = np.subtract(block, mean, order="C")
                 products = blas.dsyrk(1.0, centred.T, 1.0, products, lower=1, overwrite_c=1)
         products /= scales * (chains * (length - 1))

@@ -1,6 +1,6 @@
 """What is judged: each number as it is, and each category as one indicator a state."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,6 +10,13 @@ from chordwalk.arrays import Floats, Indices
 
 # A block of this many values stays in the cache, and is a small part of any large set of draws.
 _BLOCK_VALUES = 2**17
+
+# Called between the steps of a long pass over the draws. It raises to end the pass.
+Poll = Callable[[], None]
+
+
+def carry_on() -> None:
+    """The poll of a pass that has no time limit."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,8 @@ import numpy as np
 from chordwalk.diagnostics.agreement import SHORTEST_CHAIN, Agreement, Status, check_agreement
 from chordwalk.diagnostics.batches import BEYOND_RANGE, accumulate, beyond_range
 from chordwalk.diagnostics.drawset import describe_shape
-from chordwalk.diagnostics.multivariate import Mpsrf, Subspace
-from chordwalk.diagnostics.scale_reduction import VarianceRatio
+from chordwalk.diagnostics.multivariate import Mpsrf
+from chordwalk.diagnostics.scale_reduction import VarianceRatio, subspace_of
 from chordwalk.display import ROWS_SHOWN, Result, Table, View, format_value, json_ready
 from chordwalk.errors import InvalidInput
 
@@ -188,8 +188,9 @@ def diagnose(
     values, quantities = agreement.source.draws, agreement.quantities
     chains, length, _ = values.shape
     batches = accumulate(values, quantities, level=level)
-    estimate = batches.estimate()
+    estimate = batches.unchecked_estimate()
     _, means, variances = batches.chain_moments()
+    subspace = subspace_of(agreement, batches)
     del batches
 
     with np.errstate(all="ignore"):
@@ -216,9 +217,7 @@ def diagnose(
     extreme = agreement.summary["varies"] & beyond_range(mean, sd**2)
     for name in ("sd", "mcse", "half_width", "rc"):
         columns[name][extreme] = np.nan
-    variances[:, extreme] = np.nan
     texts = np.array([status.text for status in Status], dtype=object)
-    subspace = Subspace(values, quantities, means, variances, agreement.summary)
     return Verdict(
         subspace.mpsrf(),
         subspace.ess(),

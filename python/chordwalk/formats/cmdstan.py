@@ -33,13 +33,3 @@ def without_warm_up(frame: pd.DataFrame, text: bytes, source: str) -> pd.DataFra
     if warm_up >= len(frame):
         raise InvalidFile(f"{source} ends within its {warm_up:,} draws of warm-up. Let it finish.")
     return frame.iloc[warm_up:]
-
-
-def without_sampler_columns(frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-    """The model's columns and lp__, and how many transitions diverged."""
-    columns = {name.lower(): name for name in frame.columns}
-    if "lp__" not in columns:
-        return frame, 0
-    divergences = (frame[columns["divergent__"]] == 1).sum() if "divergent__" in columns else 0
-    internal = [name for name in frame.columns if name.endswith("__") and name != columns["lp__"]]
-    return frame.drop(columns=internal), int(divergences)

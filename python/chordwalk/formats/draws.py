@@ -11,7 +11,12 @@ import numpy as np
 import pandas as pd
 
 from chordwalk.arrays import Floats
-from chordwalk.diagnostics.drawset import DrawSet, as_drawset, divergence_doubts
+from chordwalk.diagnostics.drawset import (
+    DrawSet,
+    as_drawset,
+    divergence_doubts,
+    without_sampler_columns,
+)
 from chordwalk.errors import InvalidFile, InvalidInput, listing, whole_number
 from chordwalk.files import PathLike, as_path
 from chordwalk.formats import cmdstan, coda
@@ -99,7 +104,7 @@ def _read(path: Path, index: Path | None, trim: bool) -> Iterator[_Part]:
 
 def _from_table(frame: pd.DataFrame, source: str, trim: bool) -> _Part:
     try:
-        frame, divergences = cmdstan.without_sampler_columns(index_by_chain(frame))
+        frame, divergences = without_sampler_columns(index_by_chain(frame))
         frame = _one_row_a_draw(frame)
         chains = frame.groupby(level="chain", sort=False)
         if (lengths := chains.size()).nunique() > 1:
@@ -125,6 +130,8 @@ def _one_row_a_draw(frame: pd.DataFrame) -> pd.DataFrame:
     if "draw" in keys and set(names) in _LONG_FORMS and not frame.index.is_unique:
         values = frame[names.pop("value")].to_numpy()
         keys["variable"] = variables = frame[names.popitem()[1]].to_numpy()
+        if pd.isna(variables).any():
+            raise InvalidInput("A row has a value, but no name of a variable. Fill it in.")
         if keys.duplicated().any():
             raise InvalidInput("A variable has two values in one draw. Add a column named chain.")
         long = pd.Series(values, pd.MultiIndex.from_frame(keys))

@@ -7,14 +7,12 @@ import numpy as np
 
 from chordwalk._core import gibbs, walks
 from chordwalk.arrays import Floats
-from chordwalk.errors import InvalidInput, LimitExceeded
+from chordwalk.errors import InvalidInput
 from chordwalk.sampling.sampler import Chains, Sampler, Settings, Variables
 from chordwalk.sampling.starts import start_rows
 from chordwalk.sampling.streams import derived_seed
 from chordwalk.spaces.discrete import Discrete
 from chordwalk.spaces.factors import Factor, States
-
-MAX_THIN = 10**12
 
 
 class DiscreteSampler(Sampler):
@@ -66,8 +64,6 @@ class DiscreteSampler(Sampler):
 
 def plan(space: Discrete, density: None, settings: Settings) -> tuple[DiscreteSampler, Chains]:
     require_gibbs("A discrete model", settings)
-    if (settings.thin or 0) > MAX_THIN:
-        raise LimitExceeded(f"thin is at most {MAX_THIN:,}, not {settings.thin:,}.")
     starts: Any = []
     if settings.start is not None:
         starts = start_rows(settings.start, space.names, space.states, settings.chains).tolist()

@@ -1,12 +1,13 @@
 """`sample`: warm up, then draw until the goal is met."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from chordwalk.errors import CallbackError, InvalidInput, unknown
+from chordwalk.errors import CallbackError, ChordwalkError, InvalidFile, InvalidInput, unknown
 from chordwalk.sampling import planning
 from chordwalk.sampling.goal import Goal, HalfWidth
 from chordwalk.sampling.outputs import MeanOf, Outputs, with_outputs
@@ -156,7 +157,7 @@ def extend(
     if before.tally is None:
         require_room(run.chains, goal.least(run.chains), len(run.names))
     with how.progress:
-        sampler = _restored(before.sampler, run, space, density)
+        sampler = _restored(before, run, space, density)
         mean_of = before.mean_of if mean_of is None else mean_of
         outputs = None
         if mean_of is not None:
@@ -194,6 +195,10 @@ def _pursue(goal: Goal, recording: Recording) -> Run:
             raise
         return recording.run("budget", ("Memory ran out before the goal was met.",))
     except CallbackError as error:
+        from chordwalk.executors import WorkerLost
+
+        if isinstance(error, WorkerLost) and recording.mark.length:
+            return recording.run("budget", (f"{error} Extending the run loses nothing.",))
         error.run = recording.run("interrupted")
         raise
 
@@ -238,7 +243,8 @@ def _empty_run(variables: Variables, output_names: tuple[str, ...], settings: Se
     )
 
 
-def _restored(sampler: Sampler | SavedSampler, run: Run, space: Any, density: Any) -> Sampler:
+def _restored(before: Continuation, run: Run, space: Any, density: Any) -> Sampler:
+    sampler = before.sampler
     if not isinstance(sampler, SavedSampler):
         if space is None and density is None:
             return sampler
@@ -247,7 +253,19 @@ def _restored(sampler: Sampler | SavedSampler, run: Run, space: Any, density: An
         space = planning.as_space(space)
         if tuple(space.names) != run.names:
             raise InvalidInput("space has other variables than the run. Pass the one it came from.")
-    return planning.sampler_class(sampler.kind).restore(sampler.exported, space, density)
+    try:
+        restored = planning.sampler_class(sampler.kind).restore(sampler.exported, space, density)
+        # Only a draw shows that the chains and the sampler belong together.
+        with contextlib.suppress(CallbackError):
+            restored.advance(before.chains.copy(slice(1)), np.empty((1, 1, len(run.names))), 1)
+    except ChordwalkError:
+        raise
+    except Exception as error:
+        raise InvalidFile(
+            "The run cannot be extended: its saved sampler is damaged, or does not fit the space "
+            f"and density that were passed ({error!r:.100}). Its draws can still be used."
+        ) from error
+    return restored
 
 
 def _observed_anew(run: Run, outputs: Outputs, kept: bool) -> Run:

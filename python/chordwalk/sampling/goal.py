@@ -95,7 +95,7 @@ class Goal:
 
 def number_above(name: str, value: Any, bound: float = 0) -> float:
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (real and bound < value < 1e300):
+    if not (real and bound < value < math.inf and int(value) < 1e300):
         raise InvalidInput(f"{name} must be a finite number above {bound}, not {value!r}.")
     return float(value)
 

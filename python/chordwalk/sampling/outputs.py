@@ -94,5 +94,8 @@ def _has_named_columns(result: Any) -> bool:
 
 def _columns(result: Any) -> Any:
     if isinstance(result, dict):
-        return as_floats("The result of mean_of", list(result.values())).T
+        return as_floats("The result of mean_of", list(map(_columns, result.values()))).T
+    # Sorting or grouping moves rows, which would credit a value to another chain.
+    if hasattr(result, "sort_index") and result.index.dtype.kind == "i":
+        return result.sort_index(kind="stable")
     return result

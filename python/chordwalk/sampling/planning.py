@@ -11,6 +11,7 @@ from chordwalk.resources import choose_seed
 from chordwalk.sampling.sampler import Chains, Method, Sampler, Scan, Settings
 
 MAX_CHAINS = 2**16
+MAX_THIN = 10**12
 
 
 class Kind(NamedTuple):
@@ -75,6 +76,8 @@ def checked_settings(
     if chains > MAX_CHAINS:
         raise LimitExceeded(f"chains is at most {MAX_CHAINS:,}, not {chains:,}. Draw longer ones.")
     thin = None if thin is None else whole_number("thin", thin)
+    if (thin or 0) > MAX_THIN:
+        raise LimitExceeded(f"thin is at most {MAX_THIN:,}, not {thin:,}.")
     rounding, threads = flag("rounding", rounding), thread_count(threads)
     return Settings(choose_seed(seed), chains, method, scan, thin, rounding, start, threads)
 

@@ -49,10 +49,13 @@ class Progress:
     def seconds_left(self) -> float:
         return self.max_seconds - (time.monotonic() - self._started)
 
-    def report(self, stage: str, done: int = 0, total: int | None = None) -> None:
-        """Show the stage, or raise TimeUp."""
+    def poll(self) -> None:
         if self.seconds_left <= 0:
             raise TimeUp
+
+    def report(self, stage: str, done: int = 0, total: int | None = None) -> None:
+        """Show the stage, or raise TimeUp."""
+        self.poll()
         self._fields = {
             "description": stage[:1].upper() + stage[1:],
             "completed": done,

@@ -12,9 +12,10 @@ import numpy as np
 from chordwalk._core.accumulators import MIN_DRAWS
 from chordwalk.arrays import Indices
 from chordwalk.diagnostics.agreement import TRUSTED_ESS, Agreement, Status, check_agreement
+from chordwalk.diagnostics.batches import accumulate
 from chordwalk.diagnostics.drawset import DrawSet
-from chordwalk.diagnostics.multivariate import MOST_VARIABLES, Mpsrf, Subspace
-from chordwalk.diagnostics.scale_reduction import assess_mpsrf
+from chordwalk.diagnostics.multivariate import MOST_VARIABLES, Mpsrf
+from chordwalk.diagnostics.scale_reduction import assess_mpsrf, subspace_of
 from chordwalk.display import format_value
 from chordwalk.errors import LimitExceeded
 from chordwalk.resources import one_blas_thread
@@ -33,9 +34,6 @@ _MARGIN, _SCREEN_MARGIN = 1.1, 1.25
 _FIRST_MARGIN, _FIRST_MARGIN_OF_MANY = 1.25, 1.45
 # The screen holds this many evenly spread variables, and as many of the slowest known.
 _SCREENED = 8
-# Beyond this many quantities, MPSRF costs more than the draws and has next to no power.
-_MOST_JOINT = 500
-_JOINT_DRAWS = 256
 _THREADED_VALUES = 2**16
 _STOPS_A_DOUBLING = 8
 
@@ -129,16 +127,11 @@ class _StoredJudge(_Judge):
         self._screen: Indices | None = None
         if len(self._free) > 3 * _SCREENED:
             self._screen = self._free[np.linspace(0, len(self._free) - 1, _SCREENED).astype(int)]
-        self._size = len(self._free) + sum(
-            len(states) - 1 for states in columns.categories.values()
-        )
-        self._judged_jointly = goal.mpsrf or (
-            recording.chains > 1 and 1 < self._size <= _MOST_JOINT
-        )
-        if goal.mpsrf is not None and self._size > MOST_VARIABLES:
+        size = len(self._free) + sum(len(states) - 1 for states in columns.categories.values())
+        if goal.mpsrf is not None and size > MOST_VARIABLES:
             raise LimitExceeded(
                 f"mpsrf takes at most {MOST_VARIABLES:,} variables or states, and there are "
-                f"{self._size:,}. Stop on ess instead."
+                f"{size:,}. Stop on ess instead."
             )
 
     def first_stop(self) -> int:
@@ -168,7 +161,15 @@ class _StoredJudge(_Judge):
                 return self._shortfall(screened, _SCREEN_MARGIN)
         agreement = self._agreement(source, None)
         finding = _both(widths, self._shortfall(agreement, _MARGIN))
-        if not finding.reasons and self._judged_jointly:
+        if not finding.reasons and self.recording.output_names:
+            # `diagnose` sees the variables alone, and so sets slightly tighter limits on them.
+            own = slice(-len(self.recording.output_names))
+            source = DrawSet(
+                values[..., own], columns.names[own], columns.categories, columns.fixed[own]
+            )
+            agreement = self._agreement(source, None)
+            finding = self._shortfall(agreement, _MARGIN)
+        if not finding.reasons and len(values) > 1 and len(self._free):
             with one_blas_thread():
                 finding = self._check_jointly(agreement)
         if self._screen is not None and finding.reasons:
@@ -179,7 +180,10 @@ class _StoredJudge(_Judge):
     def _agreement(self, source: DrawSet, variables: Indices | None) -> Agreement:
         count = len(self._free if variables is None else variables) * source.draws[..., 0].size
         threads = self.recording.threads if count > _THREADED_VALUES else 1
-        return check_agreement(source, ess=self.ess, variables=variables, threads=threads)
+        poll = self.recording.progress.poll
+        return check_agreement(
+            source, ess=self.ess, variables=variables, threads=threads, poll=poll
+        )
 
     def _shortfall(self, agreement: Agreement, margin: float) -> Finding:
         if agreement.converged:
@@ -196,15 +200,13 @@ class _StoredJudge(_Judge):
         return Finding(agreement.reasons, growth, needed)
 
     def _check_jointly(self, agreement: Agreement) -> Finding:
-        """Chains can agree on each variable and still differ on a combination of them."""
-        source, target = agreement.source, self.goal.mpsrf
-        chains, length, _ = source.draws.shape
-        # An alarm takes a lasting gap between chains, which a thinned run shows as well.
-        step = 1 if target else max(1, length // max(_JOINT_DRAWS, 4 * self._size))
-        draws, summary = source.draws[:, ::step], agreement.summary.copy()
-        summary["ess_within"] = np.minimum(summary["ess_within"], chains * draws.shape[1])
-        means, variances = Tally(self.recording.columns, chains).add(draws, 0).chain_moments()
-        whole = Subspace(draws, agreement.quantities, means, variances, summary).mpsrf()
+        """Chains can agree on each variable and still differ on a combination of them.
+
+        This is the very figure that `diagnose` will find, so the two cannot disagree.
+        """
+        source, target, poll = agreement.source, self.goal.mpsrf, self.recording.progress.poll
+        batches = accumulate(source.draws, agreement.quantities, poll)
+        whole = subspace_of(agreement, batches, poll).mpsrf()
         if whole.alarming:
             return Finding((whole.explain(),), 2)
         if target is None:
@@ -213,7 +215,7 @@ class _StoredJudge(_Judge):
         if finding.reasons:
             return finding
         # Both `diagnose`, which keeps all draws, and `mpsrf`, which keeps half, must show it met.
-        halves = assess_mpsrf(source, threads=self.recording.threads)
+        halves = assess_mpsrf(source, threads=self.recording.threads, poll=poll)
         return _against(halves, target, " on the second half of each chain")
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import zipfile
-import zlib
 from collections.abc import Mapping
 from typing import Any, get_args
 
@@ -72,24 +71,14 @@ def load(path: PathLike) -> Run:
             if header["version"] != VERSION:
                 raise InvalidFile(
                     f"{path} has format version {header['version']}, and this chordwalk reads "
-                    f"version {VERSION}. Upgrade it with: pip install --upgrade chordwalk"
+                    f"version {VERSION}. Open it with a newer chordwalk."
                 )
             return _run(json.loads(text, object_hook=resolve))
     except ChordwalkError:
         raise
     except OSError as error:
         raise InvalidFile(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        AttributeError,
-        EOFError,
-        LookupError,
-        MemoryError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except Exception as error:  # zipfile, NumPy and JSON each fail in many ways.
         raise InvalidFile(foreign) from error
 
 
@@ -130,7 +119,12 @@ def _run(header: dict[str, Any]) -> Run:
         run.draws.shape != (run.chains, kept, len(run.names))
         or run.outputs.shape != (run.chains, kept, len(run.output_names))
         or run.fixed.shape != (len(run.names),)
+        or run.fixed.dtype != bool
+        or run.draws.dtype != np.float64
         or run.stop_reason not in get_args(StopReason)
+        or not isinstance(run.tuning, dict)
+        or type(run.length) is not int
+        or not all(type(text) is str for text in run.names + run.reasons + run.doubts)
     ):
         raise ValueError("the header disagrees with the arrays")
     return run

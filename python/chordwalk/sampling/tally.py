@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping
 from statistics import NormalDist
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, SupportsInt
 
 import numpy as np
 
 from chordwalk._core import accumulators as core
 from chordwalk.arrays import Floats, Indices, Mask
+from chordwalk.diagnostics.batches import BEYOND_RANGE, beyond_range
 from chordwalk.diagnostics.quantities import Quantities
 from chordwalk.display import format_value
 from chordwalk.errors import listing
@@ -140,7 +141,7 @@ class Tally:
         """What accumulators alone can tell of ESS and agreement.
 
         Batches are centred on the mean of all chains, so chains that stay apart show as batches
-        that are correlated.
+        that are correlated, and chains that differ in spread as correlated mean squares.
         """
         found = self._core.estimates()
         faults = self._faults(found, np.where(self._free, 1e300, np.inf))
@@ -150,6 +151,13 @@ class Tally:
         common = varies & (found["batches"] >= _BATCHES_A_SQUARED_SKEWNESS * found["skewness"] ** 2)
         if (still := common & (self.chain_moments()[1] == 0).any(axis=0)).any():
             reasons += (f"Some chains never move in {self._named(np.flatnonzero(still))}.",)
+        limit = _correlation_limit(found["batches"], _deviate(varies.sum()))
+        numbers = varies & (self.quantities.states < 0)
+        if (uneven := numbers & (found["spread_correlation"] > limit)).any():
+            reasons += (
+                f"The spread of {self._named(np.flatnonzero(uneven))} differs between the chains, "
+                "or drifts within them.",
+            )
         lack = np.divide(ess, found["ess"], out=np.zeros(len(found)), where=varies)
         if lack.max() > 1:
             reasons += (
@@ -164,10 +172,13 @@ class Tally:
 
     def _table(self, chosen: Mask) -> dict[str, Any]:
         found = self._core.estimates()
-        found, moving = found[chosen], self._moving(found)[chosen]
+        extreme = self._extreme(found)[chosen]
+        found, moving = found[chosen], self._moving(found)[chosen] & ~extreme
         means, variances = (moments[:, chosen] for moments in self.chain_moments())
         offsets, count = means - means[0], self._core.count
-        squares = (self.length - 1) * variances.sum(axis=0) + count * offsets.var(axis=0)
+        with np.errstate(all="ignore"):
+            squares = (self.length - 1) * variances.sum(axis=0) + count * offsets.var(axis=0)
+        squares[extreme] = np.nan
         # Seeing no variation is no evidence that the error is zero.
         known = (found["mcse"] < np.inf) & moving
         free = self._free[chosen]
@@ -180,6 +191,9 @@ class Tally:
                 for error in ("mcse", "half_width")
             },
         }
+
+    def _extreme(self, found: Any) -> Mask:
+        return beyond_range(found["mean"], found["variance"]) & self._free & (self._core.count > 1)
 
     def _moving(self, found: Any) -> Mask:
         """For each quantity, whether its column varies: for a state, whether any other does."""
@@ -194,20 +208,22 @@ class Tally:
 
         # Each quantity fails on correlation or skewness by chance in up to 2% of checks, so
         # thousands would never pass together. The variance is corrected for r in any case.
-        judged = max(1, int(np.count_nonzero(targets < np.inf)))
-        deviate = NormalDist().inv_cdf(1 - _FALSE_DELAY / judged)
+        deviate = _deviate(np.count_nonzero(targets < np.inf))
         batches = np.maximum(found["batches"], 1)
         shaky = has(core.Shortfall.correlated_batches) | has(core.Shortfall.skewed_batches)
-        correlation = np.maximum(_LARGEST_CORRELATION, deviate / np.sqrt(batches))
+        correlation = _correlation_limit(batches, deviate)
         skewness = np.maximum(batches / _BATCHES_A_SQUARED_SKEWNESS, 6 * deviate**2 / batches)
         # A large model always has some state seen only a few times. Its interval cannot be
         # trusted, but it is within the target if even a generous bound on its probability is.
         rarity = np.minimum(found["mean"], 1 - found["mean"]) + 2 * found["half_width"]
         negligible = (self.quantities.states >= 0) & (rarity < targets)
+        missing = has(core.Shortfall.not_finite)
+        extreme = self._extreme(found) & (targets < np.inf) & ~missing
         return {
-            "missing": has(core.Shortfall.not_finite),
-            "flat": has(core.Shortfall.no_variation) & ~self._moving(found),
-            "wide": has(core.Shortfall.too_wide),
+            "missing": missing,
+            "extreme": extreme,
+            "flat": has(core.Shortfall.no_variation) & ~self._moving(found) & ~extreme,
+            "wide": has(core.Shortfall.too_wide) & ~extreme,
             "short": has(core.Shortfall.too_few_draws) | has(core.Shortfall.low_ess),
             "correlated": shaky & (found["correlation"] > correlation),
             "skewed": shaky & (found["skewness"] ** 2 > skewness) & ~negligible,
@@ -216,6 +232,7 @@ class Tally:
     def _explain(self, faults: Mapping[str, Mask]) -> tuple[str, ...]:
         sentences = {
             "missing": "Values of {} are missing (NaN), infinite, or too large to be summed.",
+            "extreme": f"{{}} {BEYOND_RANGE}",
             "flat": "No variation seen in {}, which the space does not fix. Its other values may "
             "be rare, or out of the chains' reach.",
             "short": f"There are too few draws to trust the error of {{}}: that takes "
@@ -231,6 +248,14 @@ class Tally:
 
     def _named(self, chosen: Indices) -> str:
         return listing(self.quantities.select(chosen).labels)
+
+
+def _deviate(judged: SupportsInt) -> float:
+    return NormalDist().inv_cdf(1 - _FALSE_DELAY / max(1, int(judged)))
+
+
+def _correlation_limit(batches: Indices, deviate: float) -> Floats:
+    return np.maximum(_LARGEST_CORRELATION, deviate / np.sqrt(np.maximum(batches, 1)))
 
 
 def _by_size(values: Floats) -> Indices:

@@ -73,6 +73,8 @@ class Discrete:
     def given(self, evidence: Mapping[str, Any]) -> Self:
         """The same model with some variables observed. A list of states means any one of them."""
         model = copy.copy(self)
+        if hasattr(evidence, "to_dict") and not hasattr(evidence, "columns"):
+            evidence = evidence.to_dict()  # A row of a frame.
         evidence = require_mapping("evidence", evidence)
         model.evidence = {**self.evidence, **evidence}
         observed = []

@@ -1,6 +1,7 @@
 """The parts of a discrete model, from what users write to checked arrays."""
 
 import functools
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,6 +17,7 @@ from chordwalk.errors import EmptyRegion, InvalidInput, LimitExceeded, listing, 
 States = Mapping[str, tuple[Any, ...]]
 
 MAX_ENTRIES = 2**24
+MAX_STATES = 2**20
 # Published tables are rounded: three times 0.333 is a row. Such rows are rescaled.
 ROW_TOLERANCE = 0.005
 
@@ -44,10 +46,15 @@ class Categories:
         if hasattr(value, "items"):
             pairs = list(value.items())
         elif isinstance(value, Iterable) and not isinstance(value, str | bytes | set | frozenset):
-            pairs = [(state, 1.0) for state in value]
+            pairs = [(state, 1.0) for state in itertools.islice(value, MAX_STATES + 1)]
         else:
             raise InvalidInput(
                 f"{name} needs a list of states, or a mapping of states to weights, not {value!r}."
+            )
+        if len(pairs) > MAX_STATES:
+            raise LimitExceeded(
+                f"{name} has more than {MAX_STATES:,} states. For whole numbers in a wide range, "
+                "give cw.Inputs scipy.stats.randint(low, high)."
             )
         states = tuple(s.item() if isinstance(s, np.generic) else s for s, _ in pairs)
         if not states:

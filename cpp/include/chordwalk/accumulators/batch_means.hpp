@@ -15,6 +15,9 @@ struct Estimate {
   double ess;
   double correlation;  ///< Between neighbouring batch means. Zero with a fixed batch size.
   double skewness;     ///< Of the batch means. Zero with a fixed batch size.
+  /// As `correlation`, for the batches' mean squares about the mean. It nears 1 if chains differ
+  /// in spread. The stopping rule, which is about the mean, does not read it.
+  double spread_correlation;
   std::size_t batches;
   std::size_t batch_size;
 };
@@ -69,7 +72,7 @@ class BatchMeans {
 
   /// Appends whole rows to a chain. Different threads may add to different chains.
   void add(std::span<const double> rows, std::size_t chain = 0);
-  void add(double value) { add({&value, 1}); }
+  void add(double value, std::size_t chain = 0) { add({&value, 1}, chain); }
   /// Takes copies of the other's chains, as further independent chains.
   void merge(const BatchMeans& other);
 
