@@ -1,0 +1,156 @@
+"""Small valid files, by name, from which fuzz.py starts."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import chordwalk as cw
+
+Files = dict[str, bytes]
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def constraints() -> Files:
+    return {
+        "rows.txt": b"x + 2*y <= 3\n0 <= x <= 1\ny >= 0\n2*(x - z)/4 + 1e-1*y == 0.25\n-5 <= z\n"
+    }
+
+
+def programs() -> Files:
+    mps = (
+        "NAME t\nROWS\n N cost\n L a\n G b\n E c\nCOLUMNS\n x cost 1 a 1\n x b 1\n y a 2 c 1\n"
+        " z c -1\nRHS\n r a 4 b 0.5\n r c 0\nRANGES\n g a 3\nBOUNDS\n UP u x 3\n LO u y -1\n"
+        " FR u z\nENDATA\n"
+    )
+    return {"blend.lp": (EXAMPLES / "blend.lp").read_bytes(), "small.mps": mps.encode()}
+
+
+def sbml() -> Files:
+    def reaction(name: str, side: str) -> str:
+        return (
+            f'<reaction id="R_{name}" f:lowerFluxBound="low" f:upperFluxBound="high"><listOf{side}>'
+            f'<speciesReference species="M_a" stoichiometry="1"/></listOf{side}></reaction>\n'
+        )
+
+    text = (
+        '<sbml xmlns="http://www.sbml.org/sbml/level3/version1/core" level="3" version="1" '
+        'xmlns:f="http://www.sbml.org/sbml/level3/version1/fbc/version2"><model f:strict="true">\n'
+        '<listOfSpecies><species id="M_a" boundaryCondition="false"/></listOfSpecies>\n'
+        '<listOfParameters>\n<parameter id="low" value="0"/>\n<parameter id="high" value="10"/>\n'
+        f"</listOfParameters><listOfReactions>\n{reaction('in__45__1', 'Products')}"
+        f"{reaction('out', 'Reactants')}{reaction('leak', 'Reactants')}"
+        "</listOfReactions></model></sbml>\n"
+    )
+    return {"model.xml": text.encode()}
+
+
+def _rows(layout: str, count: int = 12) -> bytes:
+    values = np.random.default_rng(0).normal(size=(count, 2)).round(3)
+    return "".join(
+        layout.format(*row, chain=at // 6, draw=at % 6, row=at + 1, state="ab"[at % 2]) + "\n"
+        for at, row in enumerate(values)
+    ).encode()
+
+
+def tables() -> Files:
+    return {
+        "plain.csv": b"run,x,road,y\n" + _rows("{row},{},{state},{}"),
+        "german.csv": b"Title;\n\nx;y\nm;s\n" + _rows("{};{}").replace(b".", b",") + b"Total;1\n",
+        "spaced.txt": b"# x y\n" + _rows("{}  {}"),
+        "tiny.tsv": b'\t"x"\ty\n0\t1\t2\n1\t3\t4\n',
+    }
+
+
+def chains() -> Files:
+    stan = b"# stan_version_major = 2\n# save_warmup = 1\n# num_warmup = 2\n# thin = 1\n"
+    return {
+        "own.csv": b"chain,draw,x,y,gear\n" + _rows('{chain},{draw},{},{},"{chain}"'),
+        "stan.csv": stan + b"lp__,divergent__,mu\n" + _rows("{},0,{}"),
+        "long.csv": b"chain,iter,name,value\n" + _rows("1,{draw},v{chain},{}"),
+        "wide.csv": b"chain1,chain2\n" + _rows("{},{}"),
+        "line.ind": b"alpha 1 6\nbeta 7 12\n",
+        "line1.out": _rows("{draw} {}"),
+    }
+
+
+def bif() -> Files:
+    text = """network n { property a = "b"; }
+variable rain { type discrete [ 2 ] { no, yes }; }
+variable road { type discrete [ 3 ] { <5, >=7.5, a/b }; } // a comment
+variable skid { type discrete [ 2 ] { no, yes }; }
+probability ( rain ) { table 0.9, 0.1; }
+probability ( road | rain ) {
+  (no) 0.5, 0.5, 0;
+  default 0.2, 0.3, 0.5;
+}
+probability ( skid | road ) { table 1, 0.5, 0, 0, 0.5, 1; }
+"""
+    return {"network.bif": text.encode()}
+
+
+def runs() -> Files:
+    from scipy import stats
+
+    triangle = cw.Polytope.parse(["x + y <= 1", "x >= 0", "y >= 0"])
+    mixed = {"a": (0, 1), "b": stats.norm(0, 1), "c": {"u": 1, "v": 2}}
+    made = [
+        cw.sample(triangle, draws=4, chains=2, seed=0),
+        cw.sample(triangle, draws=4, chains=2, seed=0, keep_draws=False),
+        cw.sample(triangle, cw.Gaussian([0, 0], np.eye(2)), draws=4, chains=2, seed=0),
+        cw.sample(cw.Inputs(mixed, ["a + b <= 1"]), draws=4, chains=2, seed=0),
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        for number, run in enumerate(made):
+            run.save(Path(folder, f"run{number}.npz"))
+        return {path.name: path.read_bytes() for path in sorted(Path(folder).iterdir())}
+
+
+def studies() -> Files:
+    return {
+        f"{path.parent.name}.toml": b"".join(
+            line for line in path.read_bytes().splitlines(keepends=True) if line[:1] not in b"#\n"
+        )
+        for path in sorted(EXAMPLES.glob("*/study.toml"))
+    }
+
+
+def scenarios() -> Files:
+    def tag(name: str, inner: str = "", **attributes: object) -> str:
+        text = "".join(f' {key}="{value}"' for key, value in attributes.items())
+        return f"<{name}{text}>\n{inner}</{name}>\n" if inner else f"<{name}{text}/>\n"
+
+    def document(body: str) -> bytes:
+        body = tag("ParameterValueDistribution", tag("ScenarioFile", filepath="a.xosc") + body)
+        return tag("OpenSCENARIO", tag("FileHeader") + body).encode()
+
+    def each(name: str, parts: list[str]) -> str:
+        return "".join(tag(name, part, parameterName=f"p{at}") for at, part in enumerate(parts))
+
+    span = tag("Range", lowerLimit=1, upperLimit=4)
+    laws = [
+        tag("UniformDistribution", span),
+        tag("NormalDistribution", span, expectedValue=2, variance=1),
+        tag("LogNormalDistribution", span, expectedValue=2, variance=1),
+        tag("PoissonDistribution", span, expectedValue=2),
+        tag("Histogram", tag("Bin", span, weight=1)),
+        tag("ProbabilityDistributionSet", tag("Element", value="a", weight=1)),
+    ]
+    grids = [
+        tag("DistributionRange", span, stepWidth=0.5),
+        tag("DistributionSet", tag("Element", value=1) + tag("Element", value=2)),
+    ]
+    sets = "".join(
+        tag(
+            "ParameterValueSet",
+            "".join(tag("ParameterAssignment", parameterRef=name, value=at) for name in "ab"),
+        )
+        for at in range(2)
+    )
+    several = tag("DeterministicMultiParameterDistribution", tag("ValueSetDistribution", sets))
+    stochastic = tag("Stochastic", each("StochasticDistribution", laws), numberOfTestRuns=5)
+    single = each("DeterministicSingleParameterDistribution", grids)
+    return {
+        "stochastic.xosc": document(stochastic),
+        "grid.xosc": document(tag("Deterministic", single + several)),
+    }

@@ -1,0 +1,146 @@
+"""Each argument of each binding, replaced by wrong shapes, types, strides and values."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+import chordwalk as cw
+from chordwalk._core import accumulators, diagnostics, gibbs, polytopes, targets, walks
+
+SCAN = walks.Scan.systematic
+EYE, NONE = np.eye(2), np.empty(0)
+SQUARE = [EYE, -np.ones(2), np.ones(2), np.arange(2), np.ones(2), np.zeros(2)]
+
+
+def awkward(value):
+    yield from (None, "text", object(), -1, 0, 3, 2**64, 0.5, np.nan, np.inf, [], [[1], [1, 2]])
+    if isinstance(value, list):
+        yield from ([None], [10**6], value * 2)
+    if not isinstance(value, np.ndarray):
+        return
+    yield from (value[:0], value[..., :1], value[None], value.ravel(), value.T, np.array(1.0))
+    yield from (np.concatenate([value, value], axis=-1), value[::-1], np.asfortranarray(value))
+    yield value.repeat(2, axis=-1)[..., ::2]
+    yield np.broadcast_to(value[:1], value.shape)
+    if value.size:
+        yield np.lib.stride_tricks.as_strided(value.copy(), strides=[0] * value.ndim)
+    yield np.frombuffer(bytearray(b"\0" + value.tobytes()), value.dtype, offset=1).reshape(
+        value.shape
+    )
+    for kind in (np.float32, np.int8, bool, object, str, ">f8"):
+        yield value.astype(kind)
+    for filler in (0, -1, 10**6, *((np.nan, np.inf, 1e308) if value.dtype.kind == "f" else ())):
+        yield np.full(value.shape, filler).astype(value.dtype)
+
+
+def exercise(made):
+    """What was accepted must also be safe to use."""
+    if isinstance(made, polytopes.Polytope):
+        made = polytopes.hit_and_run(made, NONE, 1)
+    if isinstance(made, targets.Region):
+        made = targets.hit_and_run(made, *CALLS["target walk"][1][1:])
+    if isinstance(made, walks.Walk):
+        out = np.empty((3, 2, made.variables))
+        made.advance(np.zeros((3, made.state_size)), walks.new_streams(0, 3), out, 2)
+    if isinstance(made, accumulators.BatchMeans):
+        made.add(np.ones((200, made.variables)), 0)
+        made.estimates()
+
+
+def network(variables=(0, 1), weights=EYE + 1, label="", states=2):
+    model = gibbs.DiscreteModel()
+    model.add_variable("a", states)
+    model.add_variable("b", 2)
+    model.add_factor(variables, weights, label)
+    return model
+
+
+def calls():
+    square, form = polytopes.Polytope(*SQUARE), targets.Quadratic(np.zeros(2), EYE)
+    test = targets.PointFunction(lambda points: np.ones(len(points)))
+    region, far = targets.Region(square, [], []), np.empty(0, int)
+    means = accumulators.BatchMeans(2, 2, 0, 0.95, 10, 10)
+    draws = np.random.default_rng(0).normal(size=(2, 30, 2))
+    means.add(draws[0], 0)
+    sites = gibbs.DiscreteGibbs(network(), gibbs.Moves.sites, SCAN, 1)
+    law, line = targets.Density(form), targets.Path.axis
+    found = {
+        "polytope": (polytopes.Polytope, SQUARE),
+        "exchange": (polytopes.exchange, [EYE + 1, 0, 1, True, np.full(2, 2), np.full(2, 2)]),
+        "hit-and-run": (polytopes.hit_and_run, [square, EYE, 1]),
+        "coordinate": (polytopes.coordinate, [square, EYE, far, 1, SCAN, 0.1, True, False]),
+        "panels": (polytopes.coordinate, [square, EYE, np.array([1]), 1, SCAN, 0.1, True, True]),
+        "billiard": (polytopes.billiard, [square, EYE, np.array([1]), 1, 1.0]),
+        "mirror": (targets.mirror, [square, form, EYE, 1, 0.1]),
+        "target walk": (targets.hit_and_run, [region, law, EYE, 1, line, SCAN, EYE / 2, 0.5, NONE]),
+        "quadratic": (
+            lambda *given: targets.mirror(square, targets.Quadratic(*given), EYE, 1, 0.1),
+            [np.zeros(2), EYE],
+        ),
+        "ellipsoid": (
+            lambda *given: targets.Region(square, [targets.Ellipsoid(*given)], []),
+            [form, 0.5],
+        ),
+        "region": (targets.Region, [square, [targets.Ellipsoid(form, 0.5)], [test]]),
+        "density": (targets.Density, [test]),
+        "evaluate": (test.evaluate, [EYE, "test"]),
+        "callback": (
+            lambda result: targets.PointFunction(lambda _: result).evaluate(EYE, "test"),
+            [np.ones(2)],
+        ),
+        "streams": (walks.new_streams, [0, 2]),
+        "summarize": (diagnostics.summarize, [draws, np.arange(2), np.full(2, -1), 0.01, True, 2]),
+        "batch means": (accumulators.BatchMeans, [2, 2, 0, 0.95, 10, 10.0]),
+        "add": (lambda *given: means.restore(means.save()).add(*given), [draws[0], 0]),
+        "merge": (means.restore(means.save()).merge, [means]),
+        "moments": (means.moments, [0]),
+        "shortfalls": (means.shortfalls, [np.ones(2)]),
+        "restore": (means.restore, [means.save()]),
+        "factor": (
+            lambda *given: gibbs.DiscreteGibbs(network(*given), gibbs.Moves.blocks, SCAN, 1),
+            [[0, 1], EYE + 1, "", 2],
+        ),
+        "gibbs": (gibbs.DiscreteGibbs, [network(), gibbs.Moves.sites, SCAN, 1]),
+        "states": (sites.possible_states, [0]),
+        "warm-up": (gibbs.warm_up, [network(), 0, 1, True, SCAN, 0, [[0, 0]], 1, lambda: None]),
+    }
+    for name in (
+        "hit-and-run",
+        "coordinate",
+        "panels",
+        "billiard",
+        "mirror",
+        "target walk",
+        "gibbs",
+    ):
+        walk = found[name][0](*found[name][1])
+        state = [np.zeros((2, walk.state_size)), walks.new_streams(0, 2), np.empty((2, 3, 2)), 2]
+        found[f"advance {name}"] = walk.advance, state
+    return found
+
+
+CALLS = calls()
+
+
+def cases(name):
+    function, valid = CALLS[name]
+    for place, value in enumerate(valid):
+        for wrong in awkward(value):
+            given = [item.copy() if isinstance(item, np.ndarray) else item for item in valid]
+            given[place] = wrong
+            yield function, given
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", CALLS)
+def test_a_wrong_argument_is_refused_or_harmless(name):
+    function, valid = CALLS[name]
+    exercise(function(*(item.copy() if isinstance(item, np.ndarray) else item for item in valid)))
+    refused = 0
+    for function, given in cases(name):
+        refused += 1
+        with contextlib.suppress(cw.ChordwalkError, TypeError, ValueError, OverflowError):
+            exercise(function(*given))
+            refused -= 1
+    assert refused
