@@ -80,9 +80,9 @@ def calls():
         ),
         "ellipsoid": (
             lambda *given: targets.Region(square, [targets.Ellipsoid(*given)], []),
-            [form, 0.5],
+            [form, -0.5],
         ),
-        "region": (targets.Region, [square, [targets.Ellipsoid(form, 0.5)], [test]]),
+        "region": (targets.Region, [square, [targets.Ellipsoid(form, -0.5)], [test]]),
         "density": (targets.Density, [test]),
         "evaluate": (test.evaluate, [EYE, "test"]),
         "callback": (

@@ -35,7 +35,7 @@ STYLE: dict[Any, Any] = {
     "ytick.color": "#4b5563",
 }
 # A title is otherwise placed by measuring both axes. This pad clears a scale such as 1e-9.
-FIXED_STYLE = STYLE | {
+FIXED_STYLE: dict[Any, Any] = STYLE | {
     "axes.titlepad": 13,
     "axes.titley": 1.0,
     "axes.formatter.limits": (-3, 5),

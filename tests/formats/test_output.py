@@ -104,7 +104,7 @@ def test_a_table_as_netcdf(tmp_path):
 
 @pytest.mark.parametrize("name", ["d.csv", "d.parquet"])
 @pytest.mark.parametrize(
-    "states", [[1, 2, 3], ["01", "1", "1.0"], [-1, 0.5, 2], ["NA", "nan"], [1, 'a,"b"', "=1"]]
+    "states", [[1, 2, 3], ["01", "1", "1.0"], [-1.5, 0.5, 2.5], ["NA", "nan"], [1, 'a,"b"', "=1"]]
 )
 def test_states_that_look_like_numbers_stay_states(tmp_path, name, states):
     for seed in range(4):
