@@ -228,7 +228,8 @@ def test_a_run_and_a_test_set():
 
 
 def test_several_responses_print_plot_and_serialise(base):
-    X = pd.DataFrame(base[0], columns=["a", "$b$", "c"]).assign(d=lambda f: f["c"] > 0.5)
+    X = pd.DataFrame(base[0], columns=["a", "$b$", "c"], index=range(7, 519))
+    X["d"] = X["c"] > 0.5
     y = pd.DataFrame({"u": X["a"], "v": X["$b$"] ** 2}).sample(frac=1, random_state=0)
     found = cw.importance(X, y, seed=0)
     assert found.keep == ["a", "$b$"]
@@ -238,6 +239,14 @@ def test_several_responses_print_plot_and_serialise(base):
     assert json.loads(json.dumps(found.to_dict()))["responses"]["u"]["keep"] == ["a"]
     assert found.plot_kinds == ("bars", "matrix", "prediction", "effects")
     assert all(found.plot(kind).axes for kind in found.plot_kinds)
+
+
+def test_shuffled_labels_are_not_guessed_at(base):
+    table = pd.DataFrame(base[0]).assign(y=base[1]).sample(frac=1, random_state=0)
+    X, y = table.drop(columns="y"), table["y"]
+    assert cw.importance(X.to_numpy(), y, search=False).cod == pytest.approx(1)
+    with pytest.raises(cw.InvalidInput, match="different orders"):
+        cw.importance(X.reset_index(drop=True), y)
 
 
 def test_rows_that_do_not_match_the_declared_inputs(base):

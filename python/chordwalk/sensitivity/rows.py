@@ -146,6 +146,13 @@ def split_responses(frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, Any]:
     return frame, y
 
 
+def _is_reordered(y: Any, index: pd.Index) -> bool:
+    """Whether `y` has these labels in another order."""
+    if not isinstance(y, pd.Series | pd.DataFrame) or y.index.equals(index):
+        return False
+    return len(y) == len(index) and y.index.is_unique and bool(y.index.isin(index).all())
+
+
 def read_responses(y: Any, index: pd.Index) -> tuple[tuple[str, ...], Floats]:
     """Names, and an array (runs, responses), from one value or one row of values a run.
 
@@ -153,9 +160,8 @@ def read_responses(y: Any, index: pd.Index) -> tuple[tuple[str, ...], Floats]:
     """
     rows = len(index)
     names: tuple[str, ...]
-    if isinstance(y, pd.Series | pd.DataFrame) and not y.index.equals(index):
-        same = len(y) == rows and y.index.is_unique and y.index.isin(index).all()
-        y = y.reindex(index) if same and not isinstance(y.index, pd.RangeIndex) else y
+    if _is_reordered(y, index):
+        y = y.reindex(index)
     if isinstance(y, pd.Series):
         names, values = ("y" if y.name is None else str(y.name),), _numbers("y", y)[:, None]
     elif isinstance(y, pd.DataFrame | Mapping):
@@ -234,6 +240,14 @@ class Rows:
         frame = as_frame(table, declared.names if declared else None)
         if all(label in frame for label in _LABELS):
             frame = frame.set_index(list(_LABELS))
+        if _is_reordered(y, frame.index):
+            if not isinstance(table, pd.DataFrame | pd.Series) and frame.index.nlevels == 1:
+                y = y.set_axis(frame.index)  # An array's rows have only their positions.
+            elif any(each.index.equals(pd.RangeIndex(len(y))) for each in (y, frame)):
+                raise InvalidInput(
+                    "X and y number their rows in different orders. Pass y.loc[X.index] to match "
+                    "them by label, or y.to_numpy() to match them by position."
+                )
         frame, y = split_responses(frame, y)
         names, values = read_responses(y, frame.index)
         if declared is not None:
