@@ -147,7 +147,7 @@ class _SpaceFile(SpaceKeys):
 def parse_toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InvalidFile(
             f"This is not valid TOML: {error}. Put text in straight quotes, a path with "
             "backslashes in 'single' ones, and write decimals with a point."
@@ -234,7 +234,7 @@ def _number(text: str) -> float | None:
     """The number that a key spells, since TOML's keys are all text. "007" stays a label."""
     try:
         number = tomllib.loads(f"key = {text}")["key"] if text[-1:].isdigit() else None
-    except tomllib.TOMLDecodeError:
+    except ValueError:  # Not TOML, or more digits than Python converts.
         return None
     plain = isinstance(number, int | float) and not set(text) - set("0123456789.-")
     return number if plain and math.isfinite(number) else None  # type: ignore[arg-type]

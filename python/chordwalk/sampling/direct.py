@@ -6,12 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from chordwalk.arrays import Floats, Mask
+from chordwalk.errors import EmptyRegion
 from chordwalk.sampling.sampler import Chains
 from chordwalk.sampling.streams import load_stream, save_stream
 from chordwalk.spaces.inputs import Inputs
 
 # Numbers in one batch of trials.
 _BATCH = 2**19
+# Rejection is chosen only where about one trial in a thousand is accepted, or more.
+_MOST_MISSES = 2**17
 
 
 class DirectDraws:
@@ -39,13 +42,16 @@ class DirectDraws:
 
     def _reject(self, streams: list[np.random.PCG64DXSM], out: Floats, acceptance: float) -> None:
         chains, wanted, width = out.shape
-        filled = np.zeros(chains, dtype=int)
+        filled, misses = np.zeros(chains, dtype=int), 0
         while (short := np.flatnonzero(filled < wanted)).size:
             missing = wanted - filled.min()
             count = math.ceil((missing + 2 * math.sqrt(missing)) / acceptance)
             count = max(1, min(count, _BATCH // (width * len(short))))
             trials = self._trials([streams[chain] for chain in short], count)
             inside = _inside(self.space, trials.reshape(-1, width)).reshape(-1, count)
+            misses = 0 if inside.any() else misses + inside.size
+            if misses > _MOST_MISSES:
+                raise EmptyRegion("No draw meets the constraints. Is the saved run damaged?")
             for chain, points, kept in zip(short, trials, inside, strict=True):
                 rows = np.flatnonzero(kept)[: wanted - filled[chain]]
                 out[chain, filled[chain] : filled[chain] + len(rows)] = points[rows]

@@ -136,7 +136,8 @@ def conditional_table(scope: Any, rows: Any, states: States) -> Factor:
         scope = [*(_split(parents) if parents.strip() else ()), child.strip()]
     names = _variables(scope, states)
     table = _read(f"the table of {names[-1]}", names, rows, states, by_rows=True)
-    sums = table.values.sum(axis=-1, keepdims=True)
+    with np.errstate(over="ignore"):
+        sums = table.values.sum(axis=-1, keepdims=True)
     if np.abs(sums - 1).max() > ROW_TOLERANCE:
         row = np.unravel_index(np.abs(sums - 1).argmax(), sums.shape)
         where = f" for {_combination(names[:-1], row, states)}" if names[:-1] else ""
