@@ -1,11 +1,21 @@
-"""The code blocks of the manual."""
+"""The code blocks of the manual. As a script, this redraws the pictures that they make."""
 
+import contextlib
+import os
 import re
+import shutil
+import subprocess
+import sysconfig
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
+# The environment's own programs, such as chordwalk and cmake, even if it is not activated.
+PATH = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+
+_FILE_NAME = re.compile(r"# (\w+\.\w+)\n")
 _FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -30,3 +40,32 @@ def programs():
                 code = f"{includes}\n{simulator}\nint main() {{\n{body}}}\n"
             sources[f"{page.stem}_{number}"] = code
     return sources
+
+
+def run_page(page, folder):
+    """Follow a page from top to bottom, in an empty folder."""
+    names = {"__name__": "__main__"}
+    with contextlib.chdir(folder):
+        for language, code in blocks(page, "python", "sh", "toml"):
+            if file := _FILE_NAME.match(code):
+                Path(file[1]).write_text(code, encoding="utf-8")
+            elif language == "python":
+                exec(compile(code, page.name, "exec"), names)
+            elif language == "sh" and page.name != "README.md":  # Those install, and run the tests.
+                subprocess.run(["sh", "-ec", code], env=os.environ | {"PATH": PATH}, check=True)
+
+
+def redraw():
+    images = ROOT / "docs" / "images"
+    with tempfile.TemporaryDirectory() as folder:
+        for page in ROOT.glob("docs/tutorial-*.md"):
+            run_page(page, folder)
+        browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars"]
+        shot = ["--window-size=1000,720", "--screenshot=report.png", "results/report.html"]
+        subprocess.run([*browser, *shot], cwd=folder, check=True)
+        for picture in Path(folder).glob("*.png"):
+            shutil.copy(picture, images)
+
+
+if __name__ == "__main__":
+    redraw()

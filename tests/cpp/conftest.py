@@ -3,16 +3,12 @@
 import os
 import shutil
 import subprocess
-import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from manual import ROOT, programs
-
-# The test extra installs CMake and Ninja, but the environment may not be activated.
-PATH = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+from manual import PATH, ROOT, programs
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pytest
 
 import chordwalk as cw
 from harness import assert_moments
-from manual import ROOT, blocks, programs
+from manual import ROOT, programs, run_page
 
 # One worker makes each build, and runs all that needs it.
 on_address = pytest.mark.xdist_group("address")
@@ -139,6 +139,8 @@ def test_example_finds_the_exact_mean_and_resumes(addressed, tmp_path):
     assert addressed.run(*command).stdout == said
     assert table.read_bytes() == whole
     assert "margin" in addressed.run(sys.executable, "-m", "chordwalk", "diagnose", table).stdout
+    addressed.run(sys.executable, ROOT / "examples/embed/plot.py", tmp_path)
+    assert (tmp_path / "braking.png").exists()
 
 
 @on_address
@@ -154,9 +156,7 @@ def test_example_draws_what_python_does(addressed, tmp_path, monkeypatch):
 
 @on_address
 @pytest.mark.parametrize("name", programs())
-def test_the_manuals_programs_run(addressed, tmp_path, monkeypatch, name):
-    monkeypatch.chdir(tmp_path)
+def test_the_manuals_programs_run(addressed, tmp_path, name):
     if "Preparation" in programs()[name]:  # The page's Python exports it.
-        page = ROOT / "docs" / f"{name.rpartition('_')[0]}.md"
-        exec("\n".join(code for _, code in blocks(page, "python")), {})
+        run_page(ROOT / "docs" / f"{name.rpartition('_')[0]}.md", tmp_path)
     addressed.run(addressed.program(name), cwd=tmp_path)
