@@ -1,7 +1,7 @@
 """A polytope as a linear system in balanced units, and linear programs over it."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import highspy
 import numpy as np
@@ -61,7 +61,7 @@ class System:
         """K, with K w = 0 for the quantities w of any point."""
         height, width = self.matrix.shape
         left = self.matrix.tocsc()
-        parts = (
+        parts: Any = (
             np.append(left.data, np.full(height, -1.0)),
             np.append(left.indices, np.arange(height)),
             np.append(left.indptr, left.nnz + np.arange(1, height + 1)),

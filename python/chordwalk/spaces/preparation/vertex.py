@@ -93,7 +93,7 @@ def _basic_solution(
 
 def _conflict(system: System, program: highspy.Highs, reach: Floats) -> list[tuple[int, int]]:
     """The (side, quantity) of the limits in the solver's proof that no point exists."""
-    ray = np.asarray(program.getDualRay()[2])
+    ray = np.asarray(program.getDualRay()[2])  # type: ignore[attr-defined]
     weights = np.append(system.matrix.T @ ray, -ray)
     used = np.flatnonzero(abs(weights) > 1e-9 * abs(weights).max())
     # weights . w is 0 at every point, yet on one side the limits keep it from 0.
