@@ -86,8 +86,8 @@ class Peer:
 
     def best(self, trials: list[tuple[str, int]], seconds: float, most: int) -> Speed:
         """Try each walk and thinning briefly, then run the best for longer. The quicker of its
-        two runs counts, unless the short one was too short to measure an ESS."""
+        two runs counts, so that chance favours the peer."""
         short = [self.speed(*trial, seconds / 4, most) for trial in trials]
         first = max(short, key=lambda speed: speed.rate)
         full = self.speed(first.walk, first.thinning, seconds, most)
-        return first if first.ess > 100 and first.rate > full.rate else full
+        return max(first, full, key=lambda speed: speed.rate)

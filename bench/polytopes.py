@@ -49,7 +49,7 @@ def compare(name: str, space: cw.Polytope) -> tuple[list[object], list[object]]:
         trials = [("coordinate", size * sweeps) for sweeps in (1, 2, 4, 8, 32)]
         trials += [(f"billiard {size**0.5 * step:.0f}", 2) for step in (0.5, 1, 2)]
         trials += [(f"billiard {size**0.5:.0f}", thinning) for thinning in (1, 4)]
-    best = peer.best(trials, 60 if large else 3, draws)
+    best = peer.best(trials, 40 if large else 3, draws)
     run = ours.result
     speeds = [f"{run.method} ({run.thin})", rate, f"{best.walk} ({best.thinning})", best.rate]
     theirs = rounding.cpu + 1000 / best.rate
