@@ -6,13 +6,24 @@
 #include <cstddef>
 #include <span>
 
+#include "chordwalk/error.hpp"
+
 namespace chordwalk::bindings {
 
 namespace py = pybind11;
 
-/// An input array. NumPy copies one of another type or layout.
+inline constexpr int kAligned = py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+
+/// An input array. NumPy copies one of another type, layout or alignment.
 template <class T>
-using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast | kAligned>;
+
+/// The memory of an array that is changed in place, and so cannot be copied to align it.
+template <class T, int kFlags>
+T* in_place(py::array_t<T, kFlags>& array) {
+  require((array.flags() & kAligned) != 0, "an array that is changed in place must be aligned");
+  return array.mutable_data();
+}
 
 template <class T>
 std::span<const T> view(const Array<T>& array) {

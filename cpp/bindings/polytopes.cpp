@@ -32,7 +32,7 @@ using InPlace = py::array_t<T, py::array::c_style>;
 
 template <class T>
 std::span<T> writable(InPlace<T>& array) {
-  return {array.mutable_data(), static_cast<std::size_t>(array.size())};
+  return {in_place(array), static_cast<std::size_t>(array.size())};
 }
 
 void exchange(InPlace<double>& body, std::size_t row, std::size_t column, bool drop,

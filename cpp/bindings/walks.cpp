@@ -56,7 +56,7 @@ Draws as_draws(py::array_t<double>& out) {
   require(steps(2, 1) && steps(1, out.shape(2)) && out.strides(0) >= 0,
           "each chain's draws must be contiguous");
   const auto stride = static_cast<std::size_t>(out.strides(0) / kItem);
-  return {{out.mutable_data(), (extent(out, 0) - 1) * stride + each},
+  return {{in_place(out), (extent(out, 0) - 1) * stride + each},
           extent(out, 1),
           extent(out, 2),
           stride};
@@ -69,13 +69,14 @@ void advance_arrays(const Walk& walk, Positions& positions, Streams& streams,
               out.shape(0) == positions.shape(0),
           "positions, streams and draws must each have one row a chain");
   const std::size_t size = extent(positions, 1);
-  double* const rows = positions.mutable_data();
+  double* const rows = in_place(positions);
+  std::uint64_t* const words = in_place(streams);
   std::vector<Chain> chains;
   chains.reserve(extent(positions, 0));
   for (std::size_t i = 0; i < extent(positions, 0); ++i) {
     Chain& chain = chains.emplace_back(std::vector(rows + i * size, rows + (i + 1) * size), 0, i);
-    chain.rng = read_stream(streams.data(i));
-    chain.shared = read_stream(streams.data(i) + kWords);
+    chain.rng = read_stream(words + 2 * i * kWords);
+    chain.shared = read_stream(words + (2 * i + 1) * kWords);
   }
   const Draws draws = as_draws(out);
   {
@@ -84,7 +85,7 @@ void advance_arrays(const Walk& walk, Positions& positions, Streams& streams,
   }
   for (const Chain& chain : chains) {
     std::ranges::copy(chain.position, rows + chain.index * size);
-    write_streams(chain, streams.mutable_data(chain.index));
+    write_streams(chain, words + 2 * chain.index * kWords);
   }
 }
 
