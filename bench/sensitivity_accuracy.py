@@ -36,7 +36,9 @@ def midpoints(count):
 
 def by_quadrature(function, ranges, rules) -> Problem:
     """Exact total indices from a tensor grid, with a rule on (0, 1) for each input."""
-    axes = [low + (high - low) * nodes for (low, high), (nodes, _) in zip(ranges, rules, strict=True)]
+    axes = [
+        low + (high - low) * nodes for (low, high), (nodes, _) in zip(ranges, rules, strict=True)
+    ]
     values = function(*np.ix_(*axes))
     weights = functools.reduce(np.multiply.outer, [weights for _, weights in rules])
     variance = np.sum(weights * (values - np.sum(weights * values)) ** 2)
@@ -55,7 +57,15 @@ def piston():
         filled = area / (2 * spring) * (np.sqrt(force**2 + 4 * spring * work) - force)
         return 2 * np.pi * np.sqrt(mass / (spring + area**2 * work / filled**2))
 
-    ranges = [(30, 60), (0.005, 0.02), (0.002, 0.01), (1e3, 5e3), (9e4, 11e4), (290, 296), (340, 360)]
+    ranges = [
+        (30, 60),
+        (0.005, 0.02),
+        (0.002, 0.01),
+        (1e3, 5e3),
+        (9e4, 11e4),
+        (290, 296),
+        (340, 360),
+    ]
     return by_quadrature(cycle_time, ranges, list(map(gauss, (8, 24, 20, 20, 6, 3, 4))))
 
 
@@ -86,7 +96,10 @@ def threshold():
 
 
 FUNCTIONS = {
-    **{name: functools.partial(INDEPENDENT.get, name) for name in ("sobol_g8", "borehole", "morris20")},
+    **{
+        name: functools.partial(INDEPENDENT.get, name)
+        for name in ("sobol_g8", "borehole", "morris20")
+    },
     **{make.__name__: make for make in (piston, circuit, slanted_jump, threshold)},
 }
 

@@ -115,9 +115,21 @@ def cop() -> None:
         "noise, 150 rows of 5 inputs": ((1, 150, 6), 0.0, lambda d: d[..., -1]),
         "slow noise, 4 chains of 50": ((4, 50, 4), 0.99, lambda d: d[..., -1]),
         "slow noise, 1 chain of 200": ((1, 200, 4), 0.99, lambda d: d[..., -1]),
-        "signal and slow noise, 8 chains of 25": ((8, 25, 4), 0.95, lambda d: signal(d) + d[..., -1]),
-        "signal and slow noise, 1 chain of 200": ((1, 200, 4), 0.9, lambda d: signal(d) + d[..., -1]),
-        "signal and slow noise, 8 chains of 250": ((8, 250, 4), 0.95, lambda d: signal(d) + d[..., -1]),
+        "signal and slow noise, 8 chains of 25": (
+            (8, 25, 4),
+            0.95,
+            lambda d: signal(d) + d[..., -1],
+        ),
+        "signal and slow noise, 1 chain of 200": (
+            (1, 200, 4),
+            0.9,
+            lambda d: signal(d) + d[..., -1],
+        ),
+        "signal and slow noise, 8 chains of 250": (
+            (8, 250, 4),
+            0.95,
+            lambda d: signal(d) + d[..., -1],
+        ),
         "signal alone, 8 chains of 50": ((8, 50, 4), 0.95, signal),
         "signal alone, 1 chain of 200": ((1, 200, 4), 0.98, signal),
     }
@@ -134,7 +146,11 @@ def cop() -> None:
         reported, true = np.mean(pairs, axis=0)
         effective = shape[0] * max(1.0, shape[1] * (1 - memory) / (1 + memory))
         rows.append([label, round(effective), reported, true, reported - true])
-    print_table("Mean CoP over 30 repeats", ["Rows", "Effective rows", "Reported", "On fresh rows", "Excess"], rows)
+    print_table(
+        "Mean CoP over 30 repeats",
+        ["Rows", "Effective rows", "Reported", "On fresh rows", "Excess"],
+        rows,
+    )
 
 
 def main() -> None:

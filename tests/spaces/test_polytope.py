@@ -50,6 +50,11 @@ def test_units_freeze_nothing(side):
     assert_moments(draws, [0.5, 0.5], [1 / 12, 1 / 12])
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_largest_float_is_no_bound():
+    assert_means(draws_of(cw.Polytope([[1, 1]], [1], lower=0, upper=np.finfo(float).max)), 1 / 3)
+
+
 def test_a_reversible_flux_is_uniform():
     assert_moments(draws_of(cw.Polytope(lower=-1, upper=1)), [0], [1 / 3])
 

@@ -3,7 +3,6 @@ from numpy.typing import NDArray
 
 from chordwalk.arrays import Floats, Indices
 
-
 def summarize(
     draws: Floats,
     variables: Indices,

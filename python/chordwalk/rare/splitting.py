@@ -180,7 +180,9 @@ class Ladder:
         scorer, widths = self._scorer, self._widths()
         population = _Population(None, Tilt(), self.levels[0])
         probabilities, variance = np.zeros(len(self.levels)), 0.0
-        refit = size >= 1.5 * self._fitted_size and self._fitted_size < 30 * max(10, self._space.width)
+        refit = size >= 1.5 * self._fitted_size and self._fitted_size < 30 * max(
+            10, self._space.width
+        )
         top, weights = None, np.empty(0)
         for stage, level in enumerate(self.levels):
             # Fewer chains on the remaining levels cost precision; running out would cost more.

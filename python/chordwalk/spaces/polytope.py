@@ -22,6 +22,8 @@ MAX_ROWS = 1_000_000
 
 # A point may pass a limit by this fraction of the row's terms, which rounding alone can cause.
 _TOLERANCE = 1e-9
+# Programs write the largest float for "no limit", and squares of such numbers overflow.
+_HUGE = 1e100
 
 
 class Polytope:
@@ -164,10 +166,12 @@ class Polytope:
         self.row_upper = _limits("row_upper", row_upper, rows, np.inf)
         self.lower = _limits("lower", lower, count, -np.inf)
         self.upper = _limits("upper", upper, count, np.inf)
-        for at in np.flatnonzero(~np.isfinite(matrix.data))[:1]:
+        for at in np.flatnonzero(~(abs(matrix.data) < _HUGE))[:1]:
             row = self.row_names[np.searchsorted(matrix.indptr, at, side="right") - 1]
             name = self.names[matrix.indices[at]]
-            raise InvalidInput(f"The coefficient of {name} in {row} is {matrix.data[at]}.")
+            raise InvalidInput(
+                f"The coefficient of {name} in {row} is {matrix.data[at]}; it must be below {_HUGE}."
+            )
         low, high = self.limits
         for at in np.flatnonzero(np.isnan(low) | np.isnan(high))[:1]:
             raise InvalidInput(f"NaN stands as a limit in {self.describe(at, np.isnan(high[at]))}.")
@@ -272,4 +276,5 @@ def _limits(name: str, values: Any, count: int, absent: float) -> Floats:
     limits = as_floats(name, np.where(np.equal(entries, np.array(None)), absent, entries))
     if limits.ndim and limits.shape not in ((count,), (count, 1)):
         raise InvalidInput(f"{name} must have {count} entries; its shape is {limits.shape}.")
-    return np.broadcast_to(limits.ravel(), count).copy()
+    limits = np.broadcast_to(limits.ravel(), count)
+    return np.where(abs(limits) >= _HUGE, np.copysign(np.inf, limits), limits)

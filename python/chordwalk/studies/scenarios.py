@@ -16,6 +16,8 @@ from chordwalk.studies.description import Description
 
 _PILOT_ESS = 1000
 _LARGEST_CORRELATION = 0.05
+# Real chains forget more slowly at long lags than an AR(1) chain of the same ESS.
+_SLOW_TAIL = 1.5
 
 
 class Scenarios:
@@ -88,4 +90,4 @@ def _spacing(run: Run) -> int:
     correlation = (draws_each - 1) / (draws_each + 1)
     if not correlation > _LARGEST_CORRELATION:
         return 1
-    return math.ceil(math.log(_LARGEST_CORRELATION) / math.log(correlation))
+    return math.ceil(_SLOW_TAIL * math.log(_LARGEST_CORRELATION) / math.log(correlation))
