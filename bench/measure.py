@@ -20,6 +20,7 @@ def timed(job: Callable[[], Any], repeats: int = 1) -> Timed:
     runs = []
     with threadpool_limits(1):
         for _ in range(repeats):
+            result = None  # To free the last result is no part of the job.
             cpu, wall = time.process_time(), time.perf_counter()
             result = job()
             runs.append((time.process_time() - cpu, time.perf_counter() - wall))

@@ -1,10 +1,8 @@
 """Polytopes at the extremes: tiny, large, on two threads, and from a file to the answer."""
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import peer_hopsy
@@ -46,28 +44,27 @@ def threads() -> None:
         ("cube 100", shapes.cube(100), 16, 100_000),
     ]:
         options = {"space": space.prepare(), "chains": chains, "draws": draws, "seed": 1}
-        one, two = (
-            timed(lambda o=options, n=n: cw.sample(**o, threads=n).length, 3).wall for n in (1, 2)
-        )
+        one, two = (timed(lambda o=options, n=n: cw.sample(**o, threads=n), 5).wall for n in (1, 2))
         rows.append([name, f"{chains} x {draws:,}", one, two, one / two])
     print_table("Seconds on one thread and two", ["Polytope", "Draws", "1", "2", "Ratio"], rows)
 
 
 def measured_process(*arguments: str) -> tuple[str, float, float, float]:
     """What Python prints for these arguments, its CPU and wall seconds, and its peak megabytes."""
-    began = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, *arguments], stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parent
-    )
-    printed = child.stdout.read()
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, printed
-    return (
-        printed,
-        usage.ru_utime + usage.ru_stime,
-        time.perf_counter() - began,
-        usage.ru_maxrss / 1e3,
-    )
+    # A child's peak starts at its parent's size, so a small process launches it.
+    launcher = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, time.perf_counter() - began, used.ru_maxrss / 1e3)
+"""
+    command = [sys.executable, "-c", launcher, *arguments]
+    *printed, costs = subprocess.check_output(
+        command, text=True, cwd=Path(__file__).parent
+    ).splitlines()
+    cpu, wall, peak = map(float, costs.split())
+    return "\n".join(printed), cpu, wall, peak
 
 
 def command_line() -> None:

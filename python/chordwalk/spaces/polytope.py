@@ -170,7 +170,7 @@ class Polytope:
             row = self.row_names[np.searchsorted(matrix.indptr, at, side="right") - 1]
             name = self.names[matrix.indices[at]]
             raise InvalidInput(
-                f"The coefficient of {name} in {row} is {matrix.data[at]}; it must be below {_HUGE}."
+                f"The coefficient of {name} in {row} is {matrix.data[at]}; the limit is 1e100."
             )
         low, high = self.limits
         for at in np.flatnonzero(np.isnan(low) | np.isnan(high))[:1]:
