@@ -72,7 +72,7 @@ void Clusters::move(double* states, std::size_t stride, Rng& rng, Scratch& scrat
       sets.merge(bond.first, bond.second);
     }
   }
-  const auto shifted = [&](Index v, Index shift) {
+  const auto shifted = [&, &old = old](Index v, Index shift) {
     return old[v] + shift - (old[v] + shift < sizes_[v] ? 0 : sizes_[v]);
   };
   std::ranges::fill(logs, 0.0);

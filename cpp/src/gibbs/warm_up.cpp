@@ -141,7 +141,8 @@ bool coalesce(const DiscreteGibbs& walk, std::vector<Chain> chains, const Poll& 
     advance(walk.with({walk.options().moves, Scan::systematic, sweeps}), chains,
             {unused, 1, walk.variables()}, 1, poll);
     std::ranges::sort(chains, {}, &Chain::position);
-    chains.erase(std::ranges::unique(chains, {}, &Chain::position).begin(), chains.end());
+    const auto same = [](const Chain& a, const Chain& b) { return a.position == b.position; };
+    chains.erase(std::unique(chains.begin(), chains.end(), same), chains.end());
   }
   return true;
 }
