@@ -50,8 +50,7 @@ def compare(name: str, space: cw.Polytope) -> tuple[list[object], list[object]]:
         trials += [(f"billiard {size**0.5 * step:.0f}", 2) for step in (0.5, 1, 2)]
         trials += [(f"billiard {size**0.5:.0f}", thinning) for thinning in (1, 4)]
     best = peer.best(trials, 40 if large else 3, draws)
-    run = ours.result
-    speeds = [f"{run.method} ({run.thin})", rate, f"{best.walk} ({best.thinning})", best.rate]
+    speeds = [rate, f"{best.walk} ({best.thinning})", best.rate]
     theirs = rounding.cpu + 1000 / best.rate
     return (
         [name, size, *speeds, rate / best.rate],
@@ -64,7 +63,7 @@ def main() -> None:
     speeds, answers = zip(*(compare(name, CASES[name]()) for name in wanted), strict=True)
     print_table(
         "Effective samples per CPU second",
-        ["Polytope", "Dimension", "Walk (thinning)", "chordwalk", "Walk", "hopsy", "Ratio"],
+        ["Polytope", "Dimension", "chordwalk", "hopsy's walk (thinning)", "hopsy", "Ratio"],
         speeds,
     )
     print_table(
