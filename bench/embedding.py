@@ -1,6 +1,6 @@
 """The C++ library against Python on the same preparation, and the time that starting takes.
 
-Give the prefix of an installed copy of the library: python bench/embedding.py PREFIX
+It builds the library first, unless it is given the prefix of an installed copy.
 """
 
 import subprocess
@@ -33,8 +33,18 @@ def start_time(*command: object) -> float:
     return 1000 * timed(lambda: subprocess.check_output(list(map(str, command))), repeats=3).wall
 
 
+def installed(folder: Path) -> Path:
+    build, root = folder / "build", Path(__file__).parents[1]
+    for arguments in (
+        ["-S", root, "-B", build, "-DCMAKE_BUILD_TYPE=Release"],
+        ["--build", build, "--parallel", "2"],
+        ["--install", build, "--prefix", folder],
+    ):
+        subprocess.check_output(["cmake", *arguments])
+    return folder
+
+
 def main() -> None:
-    prefix = Path(sys.argv[1])
     cases = {
         "Triangle": (cw.Polytope([[1, 1]], [1], lower=0), 200_000),
         "e_coli_core": (cw.read(shapes.model_file("textbook")), 10_000),
@@ -42,6 +52,7 @@ def main() -> None:
         "Random, 500 by 50": (shapes.random_facets(500, 50), 2000),
     }
     with tempfile.TemporaryDirectory() as folder:
+        prefix = Path(sys.argv[1]) if sys.argv[1:] else installed(Path(folder))
         program, source = Path(folder, "embedding"), Path(__file__).with_suffix(".cpp")
         options = ["-std=c++20", "-O2", "-pthread", "-I", prefix / "include", "-o", program]
         subprocess.run(["c++", *options, source, *prefix.glob("lib*/libchordwalk.a")], check=True)
