@@ -36,7 +36,7 @@ def programs():
         for number, (_, code) in enumerate(blocks(page, "cpp")):
             if "int main(" not in code:
                 includes, _, body = code.partition("\n\n")
-                simulator = "double simulate() { static int runs = 0; return ++runs % 7; }"
+                simulator = "double simulate(auto&&...) { static int n = 0; return ++n % 7; }"
                 code = f"{includes}\n{simulator}\nint main() {{\n{body}}}\n"
             sources[f"{page.stem}_{number}"] = code
     return sources
