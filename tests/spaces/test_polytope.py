@@ -55,6 +55,11 @@ def test_the_largest_float_is_no_bound():
     assert_means(draws_of(cw.Polytope([[1, 1]], [1], lower=0, upper=np.finfo(float).max)), 1 / 3)
 
 
+@pytest.mark.parametrize("hair", [1e-20, 1e-90, 1e-290])
+def test_a_bound_a_hair_from_zero(hair):
+    assert_means(draws_of(cw.Polytope([[1, 1]], [1], lower=-hair)), 1 / 3)
+
+
 def test_a_reversible_flux_is_uniform():
     assert_moments(draws_of(cw.Polytope(lower=-1, upper=1)), [0], [1 / 3])
 

@@ -15,6 +15,8 @@ from chordwalk.spaces.preparation.system import IllConditioned, System, solve
 _ROUNDING = 2.0**-44
 # Files give numbers to about ten digits, so constraints may conflict by this many roundings.
 _FORGIVEN = 2.0**13
+# Less room than this is none, since its inverse square would overflow.
+_NOTHING = 1e-100
 _MAX_ROUNDS = 40
 
 
@@ -40,7 +42,7 @@ def find_vertex(
     watched = np.zeros((2, len(lower)), dtype=bool)
     for _ in range(_MAX_ROUNDS):
         room = np.array([values - lower, upper - values])
-        room[abs(room) <= noise] = 0
+        room[abs(room) <= np.maximum(noise, _NOTHING)] = 0
         worst = -room.min()
         if worst <= 0:
             break
