@@ -5,7 +5,6 @@ Give `speed`, `verdicts` or `coverage` to run one part.
 
 import os
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -29,24 +28,6 @@ def cube(size):
 def strip(width):
     """A diagonal strip of the unit square, along which plain coordinate steps crawl."""
     return cw.Polytope(A=[[1, -1], [-1, 1]], b=[width, width], lower=0, upper=1)
-
-
-def start_up():
-    commands = {
-        "python, doing nothing": ["-c", "pass"],
-        "import chordwalk": ["-c", "import chordwalk"],
-        "chordwalk --help": ["-m", "chordwalk", "--help"],
-        "import numpy, pandas": ["-c", "import numpy, pandas"],
-    }
-
-    def launch(arguments):
-        subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
-
-    rows = [
-        [name, 1e3 * float(np.median([timed(lambda a=a: launch(a)).wall for _ in range(5)]))]
-        for name, a in commands.items()
-    ]
-    print_table("Start-up", ["Command", "Wall time (ms)"], rows)
 
 
 def whole_calls():
@@ -147,7 +128,7 @@ def coverage(runs=1000):
 
 def main():
     parts = {
-        "speed": [start_up, whole_calls, interrupts],
+        "speed": [whole_calls, interrupts],
         "verdicts": [verdicts],
         "coverage": [coverage],
     }

@@ -44,7 +44,8 @@ def expected_figures(draws):
 
     # ArviZ 0.x can round a quantile to just below a tied value, so the cuts are made here.
     tails = [textbook_ess(1.0 * (split <= cut)) for cut in np.quantile(draws, [0.05, 0.95])]
-    return az.ess(draws), min(tails), max(rhat(split), rhat(np.abs(split - np.median(split))))
+    worst = max(rhat(split), rhat(np.abs(split - np.median(split))))
+    return float(az.ess(draws)), float(min(tails)), float(worst)
 
 
 @settings(max_examples=120, deadline=None, derandomize=True)
@@ -70,7 +71,8 @@ def test_figures_equal_arviz(chains, length, phi, shape, seed):
 def test_shortest_and_long_chains(ar1, length):
     draws = ar1(0.5, (4, length))
     found = check_agreement(draws)
-    expected = az.ess(draws), az.ess(draws, method="tail", prob=(0.05, 0.95)), az.rhat(draws)
+    tail = az.ess(draws, method="tail", prob=(0.05, 0.95))
+    expected = float(az.ess(draws)), float(tail), float(az.rhat(draws))
     assert (found.ess_bulk[0], found.ess_tail[0], found.rhat[0]) == pytest.approx(
         expected, rel=1e-9
     )

@@ -21,7 +21,8 @@ def test_the_default_target_is_met_by_arviz_with_little_to_spare(toy):
     arviz = pytest.importorskip("arviz")
     run = cw.sample(toy, seed=1)
     data = arviz.convert_to_dataset(run.draws)
-    ess = min(float(arviz.ess(data, method=method)["x"].min()) for method in ("bulk", "tail"))
+    bulk, tail = arviz.ess(data), arviz.ess(data, method="tail", prob=(0.05, 0.95))
+    ess = min(float(bulk["x"].min()), float(tail["x"].min()))
     assert (run.stop_reason, run.reasons) == ("converged", ())
     assert 1000 <= ess < 1700
     assert run.ess == pytest.approx(ess)
