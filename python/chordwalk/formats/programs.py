@@ -3,6 +3,7 @@
 import re
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import highspy
 import numpy as np
@@ -13,32 +14,34 @@ from chordwalk.spaces.polytope import Polytope
 
 # HiGHS reads on after these, but what it has read is not what the file says.
 _LOSSY = re.compile(r"ignor|not defined|duplicate|same name", re.IGNORECASE)
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([ED][-+]?\d+)?|INF|INFINITY)")
+_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([ED][-+]?\d+)?|INF|INFINITY)", re.IGNORECASE)
+_GLUE = "\N{NO-BREAK SPACE}"
+# The six fields of fixed MPS start in columns 2, 5, 15, 25, 40 and 50.
+_FIXED_LINE = re.compile(
+    r"^ (..) (.{1,8}$|.{8})(?:  (.{1,8}$|.{8})(?:  (.{1,12}$|.{12})(?:   (.{8})  (.+))?)?)? *$",
+    re.MULTILINE,
+)
+_DIVIDED = re.compile(r"(.+)/[\d.]+")
+
+
+class _SpacesInNames(InvalidFile):
+    """HiGHS is about to start over with its reader of fixed MPS, which can crash the process."""
 
 
 def read_program(text: str, extension: str) -> Polytope:
-    kind = extension[1:].upper()
-    (_refuse_decimal_commas if kind == "LP" else _refuse_bad_numbers)(text)
-    program, log = highspy.Highs(), []
-    program.setOptionValue("log_to_console", False)
-    program.setOptionValue("small_matrix_value", 1e-12)
-    program.setOptionValue("large_matrix_value", np.inf)
-    program.cbLogging.subscribe(lambda event: log.append(" ".join(event.message.split())))
-    with tempfile.TemporaryDirectory() as folder:  # HiGHS reads only from a file.
-        copy = Path(folder) / f"model{extension}"
-        copy.write_text(text + "\n", encoding="utf-8")
-        status = program.readModel(str(copy))
-    complaints = [line for line in log if line.startswith(("ERROR", "WARNING"))]
-    if status != highspy.HighsStatus.kError:
-        complaints = [line for line in complaints if _LOSSY.search(line)]
-    if complaints or status == highspy.HighsStatus.kError:
-        details = listing(line.replace(str(copy), "the file") for line in complaints)
-        raise InvalidFile(f"This cannot be read as an {kind} file. HiGHS says: {details}")
-
-    model = program.getLp()
+    text, kind = text.replace(_GLUE, " "), extension[1:].upper()
+    (_refuse_decimal_commas if kind == "LP" else _refuse_missing_numbers)(text)
+    try:
+        model = _through_highs(text, kind)
+    except _SpacesInNames:
+        model = _through_highs(_FIXED_LINE.sub(_glue_names, text), kind)
     if model.num_col_ == 0:
         raise InvalidFile(f"No variables were found. Is this an {kind} file?")
-    names = list(model.col_names_)
+    names, rows = (
+        [n.replace(_GLUE, " ") for n in each] for each in (model.col_names_, model.row_names_)
+    )
+    if kind == "LP":
+        _refuse_arithmetic(names)
     kinds = zip(names, model.integrality_, strict=False)
     if whole := [name for name, kind in kinds if kind != highspy.HighsVarType.kContinuous]:
         raise InvalidFile(
@@ -54,31 +57,80 @@ def read_program(text: str, extension: str) -> Polytope:
         lower=model.col_lower_,
         upper=model.col_upper_,
         names=names,
-        row_names=model.row_names_ or [f"row {i}" for i in range(model.num_row_)],
+        row_names=rows or [f"row {i}" for i in range(model.num_row_)],
     )
+
+
+def _through_highs(text: str, kind: str) -> highspy.HighsLp:
+    program, log = highspy.Highs(), list[str]()
+
+    def note(event: Any) -> None:
+        if "switching to fixed format" in event.message:
+            raise _SpacesInNames(
+                f"A row is not declared, or a field is out of place. HiGHS says: {listing(log[-1:])}"
+            )
+        log.append(" ".join(event.message.split()))
+
+    program.setOptionValue("log_to_console", False)
+    program.setOptionValue("small_matrix_value", 1e-12)
+    program.setOptionValue("large_matrix_value", np.inf)
+    program.cbLogging.subscribe(note)
+    with tempfile.TemporaryDirectory() as folder:  # HiGHS reads only from a file.
+        copy = Path(folder) / f"model.{kind.lower()}"
+        copy.write_text(text + "\n", encoding="utf-8")
+        try:
+            failed = program.readModel(str(copy)) == highspy.HighsStatus.kError
+        except UnicodeDecodeError:  # It has cut a letter in two, in a message about a name.
+            failed = True
+    complaints = [line for line in log if line.startswith(("ERROR", "WARNING"))]
+    if not failed:
+        complaints = [line for line in complaints if _LOSSY.search(line)]
+    if complaints or failed:
+        details = listing(line.replace(str(copy), "the file") for line in complaints)
+        raise InvalidFile(
+            f"This cannot be read as an {kind} file. HiGHS says: {details or 'nothing'}"
+        )
+    return program.getLp()
+
+
+def _glue_names(line: re.Match[str]) -> str:
+    """A line of fixed MPS as one of free MPS, whose names hold no spaces."""
+    return " " + " ".join(field.strip().replace(" ", _GLUE) for field in line.groups(""))
 
 
 def _refuse_decimal_commas(text: str) -> None:
     """In an LP file, 0,5 is 0 times a variable named ",5"."""
     for number, line in enumerate(text.splitlines(), 1):
-        if found := re.search(r"(?<![^\s=<>:+-])\d+,\d+", line.partition("\\")[0]):
+        if "," in line and (
+            found := re.search(r"(?<![^\s=<>:+-])\d+,\d+", line.partition("\\")[0])
+        ):
             raise InvalidFile(f"Line {number} has {found.group()}. Write decimals with a point.")
 
 
-def _refuse_bad_numbers(text: str) -> None:
-    """In an MPS file, HiGHS reads as much of a number as it can: 0,5 and n/a both become 0."""
+def _refuse_missing_numbers(text: str) -> None:
+    """In an MPS file, HiGHS drops the name of a row that ends a line."""
     section = ""
     for number, line in enumerate(text.splitlines(), 1):
-        fields = line.upper().split()
-        if not fields or line.startswith("*") or "'MARKER'" in fields:
-            continue
-        if len(fields) == 1:
-            section = fields[0]
-        elif section in ("COLUMNS", "RHS", "RANGES") or (
-            section == "BOUNDS" and fields[0] in ("UP", "LO", "FX")
+        fields = line.split()
+        if len(fields) == 1 and not line.startswith("*"):
+            section = fields[0].upper()
+        elif (
+            fields
+            and section in ("COLUMNS", "RHS", "RANGES")
+            and not (_NUMBER.fullmatch(fields[-1]) or line.startswith("*") or "'MARKER'" in fields)
         ):
-            for field in fields[2::2] if len(fields) == 5 else fields[-1:]:
-                if not _NUMBER.fullmatch(field):
-                    raise InvalidFile(
-                        f"Line {number} has {field!r} where a number such as 0.5 belongs."
-                    )
+            raise InvalidFile(
+                f"Line {number} has {fields[-1]!r} where a number such as 0.5 belongs."
+            )
+
+
+def _refuse_arithmetic(names: list[str]) -> None:
+    """An LP file's names may hold brackets and slashes, so 2(x + y) has the variable "(x"."""
+    known = set(names)
+    for name in names:
+        divided = _DIVIDED.fullmatch(name)
+        if name.count("(") != name.count(")") or (divided and divided[1] in known):
+            raise InvalidFile(
+                f"{name!r} would be the name of a variable, as an LP file has no brackets and no "
+                "division. Multiply them out."
+            )
