@@ -149,6 +149,19 @@ def test_a_wrong_header_is_refused(path, change, message):
         cw.load(path)
 
 
+def test_a_thinning_that_would_stall_the_run_is_refused(path):
+    cw.sample(cw.Polytope(lower=[0, 0], upper=[1, 1]), draws=5, seed=0).save(path)
+    rewrite(path, lambda header: header["continuation"]["sampler"]["exported"].update(thin=2**32))
+    with pytest.raises(cw.InvalidFile, match="damaged"):
+        cw.load(path)
+
+
+@pytest.mark.parametrize("space", [{"a": ["u", "v"]}, {"a": ["u", "v"], "b": (0, 1)}])
+def test_a_thinning_that_an_exact_sampler_ignores_is_no_damage(path, space):
+    run = cw.sample(space, draws=5, thin=7, seed=0)
+    assert np.array_equal(through(run, path).extend(2).draws, run.extend(2).draws)
+
+
 def test_numpy_reads_the_draws_without_pickle(path):
     run = cw.sample(Toy(), draws=5)
     run.save(path)

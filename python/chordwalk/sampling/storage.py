@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
 import numpy as np
@@ -111,9 +111,9 @@ def _run(header: dict[str, Any]) -> Run:
             tally = Tally(with_outputs(run.variables, run.output_names), run.chains, going["tally"])
             kept = 0
         sampler, chains = SavedSampler(**going["sampler"]), Chains(**going["chains"])
-        if sampler.kind not in planning.KINDS or len(chains.positions) != run.chains:
-            raise ValueError("the chains cannot be continued")
         continuation = Continuation(sampler, chains, Goal(**going["goal"]), tally=tally)
+        if not _can_continue(run, sampler, chains, tally):
+            raise ValueError("the chains cannot be continued")
         run = dataclasses.replace(run, continuation=continuation)
     if (
         run.draws.shape != (run.chains, kept, len(run.names))
@@ -128,6 +128,26 @@ def _run(header: dict[str, Any]) -> Run:
     ):
         raise ValueError("the header disagrees with the arrays")
     return run
+
+
+def _can_continue(run: Run, sampler: SavedSampler, chains: Chains, tally: Tally | None) -> bool:
+    return (
+        sampler.kind in planning.KINDS
+        and all(thin <= run.tuning["thin"] for thin in _thinnings(sampler.exported))
+        and (chains.positions.dtype, chains.streams.dtype) == (np.float64, np.uint64)
+        and chains.positions.shape[:-1] == chains.streams.shape[:-1] == (run.chains,)
+        and (tally is None or not (tally.chain_moments()[1] < 0).any())
+    )
+
+
+def _thinnings(saved: Any) -> Iterator[float]:
+    """Those of a sampler and its parts. With a wrong one, a single draw could take hours."""
+    thin = saved.get("thin") if isinstance(saved, dict) else None
+    if isinstance(thin, int | float) and saved.get("method") != "exact":  # That makes no sweeps.
+        yield thin
+    if isinstance(saved, dict | list):
+        for part in saved.values() if isinstance(saved, dict) else saved:
+            yield from _thinnings(part)
 
 
 def _tuples(value: Any) -> Any:
