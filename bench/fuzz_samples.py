@@ -23,7 +23,14 @@ def programs() -> Files:
         " z c -1\nRHS\n r a 4 b 0.5\n r c 0\nRANGES\n g a 3\nBOUNDS\n UP u x 3\n LO u y -1\n"
         " FR u z\nENDATA\n"
     )
-    return {"blend.lp": (EXAMPLES / "blend.lp").read_bytes(), "small.mps": mps.encode()}
+    fixed = (
+        b"NAME          T\nROWS\n N  COST\n L  MY ROW\nCOLUMNS\n"
+        b"    MY X      MY ROW             1.5\n    Y         MY ROW             2.5\n"
+        b"RHS\n    RHS       MY ROW             4.5\n"
+        b"BOUNDS\n UP BND       MY X               3.5\nENDATA\n"
+    )
+    lp = (EXAMPLES / "blend.lp").read_bytes()
+    return {"blend.lp": lp, "small.mps": mps.encode(), "fixed.mps": fixed}
 
 
 def sbml() -> Files:
@@ -98,6 +105,8 @@ def runs() -> Files:
         cw.sample(triangle, draws=4, chains=2, seed=0),
         cw.sample(triangle, draws=4, chains=2, seed=0, keep_draws=False),
         cw.sample(triangle, cw.Gaussian([0, 0], np.eye(2)), draws=4, chains=2, seed=0),
+        cw.sample(triangle, draws=4, chains=2, seed=0, method="billiard"),
+        cw.sample(cw.Ellipsoid([0, 0], np.eye(2)), draws=4, chains=2, seed=0),
         cw.sample(cw.Inputs(mixed, ["a + b <= 1"]), draws=4, chains=2, seed=0),
     ]
     with tempfile.TemporaryDirectory() as folder:
@@ -107,7 +116,26 @@ def runs() -> Files:
 
 
 def studies() -> Files:
-    return {
+    laws = b"""constraints = ["a + 2*b <= 9"]
+forbidden = [{ rain = "yes", gear = 1 }]
+[inputs]
+a = { distribution = "triangular", low = 0, mode = 1, high = 3 }
+b = { distribution = "lognormal", mu = 0, sigma = 0.5, high = 8 }
+c = { distribution = "gamma", a = 2, scale = 3, low = 1 }
+d = { distribution = "loguniform", low = 0.1, high = 10 }
+rain = { no = 0.9, yes = 0.1 }
+road = ["dry", "wet"]
+gear = { states = [1, 2, 3], weights = [1, 2, 1] }
+[tables]
+"road | rain" = { no = [0.9, 0.1], yes = [0, 1] }
+[factors]
+"rain, gear" = [[2, 1, 1], [1, 2, 1]]
+[given]
+gear = [1, 2]
+[simulator]
+command = ["run"]
+"""
+    return {"laws.toml": laws} | {
         f"{path.parent.name}.toml": b"".join(
             line for line in path.read_bytes().splitlines(keepends=True) if line[:1] not in b"#\n"
         )

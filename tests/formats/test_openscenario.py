@@ -215,7 +215,7 @@ def test_errors_name_the_element(read, body, message):
     "text, message",
     [
         ("<OpenSCENARIO><Storyboard/></OpenSCENARIO>", "not the scenario"),
-        ('<!DOCTYPE a [<!ENTITY b "c">]><OpenSCENARIO>&b;</OpenSCENARIO>', "entities"),
+        ('<!DOCTYPE a [<!ENTITY b SYSTEM "p.xosc">]><a>&b;</a>', "undefined entity"),
     ],
 )
 def test_other_files_are_refused(tmp_path, text, message):

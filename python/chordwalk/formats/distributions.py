@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from chordwalk.errors import InvalidInput, listing, unknown
 from chordwalk.spaces.marginals import Distribution, Marginal, parse_marginal
 
@@ -19,6 +21,7 @@ _PARAMETERS = {
 }
 
 
+@np.errstate(all="ignore")  # What SciPy makes of odd parameters is checked, and refused.
 def parse_distribution(key: str, table: Mapping[str, Any]) -> Marginal:
     """From a table such as {distribution = "normal", mean = 0, sd = 1, low = -2}."""
     from scipy import stats
@@ -59,7 +62,7 @@ def parse_distribution(key: str, table: Mapping[str, Any]) -> Marginal:
         return marginal
     low, high = float(max(low, marginal.low)), float(min(high, marginal.high))
     marginal = dataclasses.replace(marginal, low=low, high=high)
-    if low >= high or marginal.mass() == 0:
+    if low >= high or not marginal.mass() > 0:
         raise InvalidInput(f"{key}: low and high leave nothing of the distribution.")
     return marginal
 

@@ -96,7 +96,7 @@ def _read(path: Path, index: Path | None, trim: bool) -> Iterator[_Part]:
     elif extension(path) in (*WORKBOOKS, *PARQUET):
         yield from (_from_table(sheet.frame(), sheet.source, trim) for sheet in read_sheets(path))
     else:
-        text, source = read_utf8(path), str(path)
+        text, source = read_utf8(path, limit=None), str(path)
         frame = cmdstan.without_warm_up(parse_delimited(text, source).frame(), text, source)
         del text
         yield _from_table(frame, source, trim)

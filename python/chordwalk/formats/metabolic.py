@@ -4,10 +4,11 @@ import io
 import re
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError, fromstring
+from xml.etree.ElementTree import Element
 
 from chordwalk.errors import InvalidFile, import_extra
-from chordwalk.formats.text import extension, read_bytes, read_text
+from chordwalk.formats.text import extension, read_bytes, read_text, read_utf8
+from chordwalk.formats.trees import parse_xml
 from chordwalk.spaces.linear import Constraint
 from chordwalk.spaces.polytope import Polytope
 
@@ -20,17 +21,13 @@ def read_model(path: Path) -> Polytope:
         return _through_cobra("from_json", read_text(path), "cobra JSON")
     if kind == ".mat":
         return _through_cobra("load_matlab_model", io.BytesIO(read_bytes(path)), "MAT")
-    try:
-        # This parser fetches no external entity, and expat caps the expansion of internal ones.
-        root = fromstring(read_bytes(path))
-    except (ParseError, LookupError, ValueError) as error:
-        raise InvalidFile(f"This is not well-formed XML: {error}.") from error
+    root = parse_xml(text := read_utf8(path))
     model = root.find("{*}model")
     if model is None or not root.tag.endswith("sbml"):
         raise InvalidFile("This is not an SBML model. An OpenSCENARIO file must end in .xosc.")
     if _is_plain(model):
         return _from_plain_sbml(model)
-    return _through_cobra("read_sbml_model", io.StringIO(read_text(path)), "SBML")
+    return _through_cobra("read_sbml_model", io.StringIO(text.decode().lstrip()), "SBML")
 
 
 def _through_cobra(reader: str, source: Any, kind: str) -> Polytope:
@@ -96,5 +93,5 @@ def _number(element: Element | None, attribute: str, what: str) -> float:
 
 def _cobra_name(identifier: str, prefix: str) -> str:
     """SBML identifiers carry a prefix, and spell a character such as "-" as __45__."""
-    spelled = re.sub(r"__(\d{1,5})__", lambda code: chr(int(code[1])), identifier)
+    spelled = re.sub(r"__(\d{1,4})__", lambda code: chr(int(code[1])), identifier)
     return spelled.removeprefix(prefix)

@@ -51,7 +51,7 @@ def read_posterior(path: Path) -> tuple[DrawSet, int]:
     """The posterior draws, and how many of their transitions diverged."""
     xarray = import_xarray()
     try:
-        groups = xarray.open_groups(io.BytesIO(read_bytes(path)), engine="h5netcdf")
+        groups = xarray.open_groups(io.BytesIO(read_bytes(path, limit=None)), engine="h5netcdf")
         if "/posterior" not in groups:
             raise InvalidFile(f"{path} has no group named posterior, so it holds no ArviZ draws.")
         posterior = groups["/posterior"]

@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
-from xml.etree.ElementTree import ParseError
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
@@ -16,7 +15,8 @@ import numpy as np
 from chordwalk.errors import InvalidFile, InvalidInput, LimitExceeded, listing
 from chordwalk.files import PathLike, as_path, replacing
 from chordwalk.formats import xosc
-from chordwalk.formats.text import is_gzipped, read_text
+from chordwalk.formats.text import is_gzipped, read_utf8
+from chordwalk.formats.trees import parse_xml
 from chordwalk.formats.xosc import DEFAULT, Node
 from chordwalk.resources import require_memory
 from chordwalk.spaces.factors import MAX_ENTRIES, Categories
@@ -48,14 +48,7 @@ class ScenarioInputs(Inputs):
 
 def read_openscenario(path: PathLike) -> ScenarioInputs:
     """Read a ParameterValueDistribution. Deterministic combinations are equally likely."""
-    from defusedxml import DefusedXmlException, ElementTree
-
-    try:
-        root = Node(ElementTree.fromstring(read_text(path).lstrip()))
-    except ParseError as error:
-        raise InvalidFile(f"{path} is not well-formed XML: {error}.") from None
-    except DefusedXmlException:
-        raise InvalidFile(f"{path} declares XML entities. Write their values out.") from None
+    root = Node(parse_xml(read_utf8(path)))
     parts = {Node(child).tag for child in root.element}
     if root.tag != "OpenSCENARIO" or "ParameterValueDistribution" not in parts:
         raise InvalidFile(

@@ -38,7 +38,7 @@ def read_sheets(path: PathLike, *, sheet: str | None = None) -> list[Sheet]:
         return [_read_parquet(source)]
     from chordwalk.formats.delimited import parse_delimited
 
-    return [parse_delimited(read_utf8(source), str(source))]
+    return [parse_delimited(read_utf8(source, limit=None), str(source))]
 
 
 def only_sheet(sheets: list[Sheet]) -> Sheet:
@@ -52,7 +52,9 @@ def _read_workbook(path: Path, wanted: str | None) -> list[Sheet]:
     import python_calamine
 
     try:
-        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
+        book = python_calamine.CalamineWorkbook.from_filelike(
+            io.BytesIO(read_bytes(path, limit=None))
+        )
         if wanted is not None and wanted not in book.sheet_names:
             raise InvalidFile(f"{path}: {unknown('sheet', wanted, book.sheet_names)}")
         grids = {}
@@ -102,7 +104,7 @@ def _read_parquet(path: Path) -> Sheet:
         return np.array([None if value is None else str(value) for value in values], dtype=object)
 
     try:
-        table = pq.ParquetFile(pa.BufferReader(read_bytes(path))).read()
+        table = pq.ParquetFile(pa.BufferReader(read_bytes(path, limit=None))).read()
     except (pa.ArrowException, OSError) as error:
         raise InvalidFile(f"Cannot read {path} as Parquet: {error}") from None
     # pandas stores an index that has no name under this one.

@@ -2,19 +2,21 @@
 
 import gzip
 import io
-import math
 import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from chordwalk.errors import InvalidFile
+from chordwalk.errors import InvalidFile, LimitExceeded
 from chordwalk.files import PathLike, as_path
 from chordwalk.resources import require_memory
 
-# Among all code pages the library guesses badly, as a table has only a few letters to go by.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Of a model or a study, unpacked. Recon3D in SBML has 28 MB. Only memory limits a table.
+MAX_MODEL_BYTES = 500e6
+
+# Among all code pages a detector guesses badly, as a table has only a few letters to go by.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _PIECE = 2**24
 # Parsing takes about so many times the size of the file.
 _COPIES = 4
@@ -35,7 +37,9 @@ def _opened(path: PathLike) -> Iterator[io.BufferedIOBase]:
     try:
         with gzip.open(source) if is_gzipped(source) else source.open("rb") as file:
             yield file
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        if isinstance(error, LimitExceeded):
+            raise
         cause = getattr(error, "strerror", None) or error
         raise InvalidFile(f"Cannot read {path}: {cause}.") from error
 
@@ -48,32 +52,44 @@ def read_start(path: PathLike, size: int) -> bytes:
         return file.read(size)
 
 
-def read_bytes(path: PathLike) -> bytes:
+def require_room(path: PathLike, size: float, limit: float | None = None) -> None:
+    """Refuse a file that unpacks to more bytes than the limit, or than can be parsed in memory."""
+    if limit is not None and size > limit:
+        raise LimitExceeded(
+            f"{path} holds about {size / 1e6:,.0f} MB, and the limit for a model or a study is "
+            f"{limit / 1e6:,.0f} MB. Is it the right file?"
+        )
+    require_memory(_COPIES * size, f"Reading {path}", "Split the file.")
+
+
+def read_bytes(path: PathLike, limit: float | None = MAX_MODEL_BYTES) -> bytes:
     """What the file holds, unpacked."""
     pieces: list[bytes] = []
     with _opened(path) as file:
-        # A plain file comes in one piece. How much a pipe or a packed file holds is not known.
-        step, held = max(os.fstat(file.fileno()).st_size, _PIECE), 0
-        while True:
-            require_memory(_COPIES * (held or step - _PIECE), f"Reading {path}", "Split the file.")
-            if not (piece := file.read(step)):
-                return b"".join(pieces)
+        stored, held = os.fstat(file.fileno()).st_size, 0
+        require_room(path, stored, limit)
+        if stored and not isinstance(file, gzip.GzipFile):
+            return file.read()
+        while piece := file.read(_PIECE):
             pieces.append(piece)
             held += len(piece)
+            # The whole is foreseen from the share unpacked so far, so a refusal comes at once.
+            share = os.lseek(file.fileno(), 0, os.SEEK_CUR) / stored if stored else 1
+            require_room(path, held / share, limit)
+    return b"".join(pieces)
 
 
-def read_utf8(path: PathLike) -> bytes:
+def read_utf8(path: PathLike, limit: float | None = MAX_MODEL_BYTES) -> bytes:
     """The file's text, from UTF-8, UTF-16 or Windows-1252, with every line end as a line feed."""
-    data = read_bytes(path)
+    data = read_bytes(path, limit)
     if not data.isascii():
-        from charset_normalizer import from_bytes
+        import chardet
 
-        readings = from_bytes(
-            data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-        )
-        if not readings:
-            raise InvalidFile(f"Cannot read {path} as text. Save it with the encoding UTF-8.")
-        data = str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding))).encode()
+        found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)
+        try:
+            data = data.decode(found["encoding"] or "utf-8").encode()
+        except UnicodeError:
+            raise InvalidFile(f"Cannot read {path} as text. Save it as UTF-8.") from None
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 

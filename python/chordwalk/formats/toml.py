@@ -1,10 +1,9 @@
 """The inputs of a study file, which are also a model file of their own."""
 
 import difflib
-import math
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Self, get_args
@@ -15,6 +14,7 @@ from chordwalk.errors import InvalidFile, InvalidInput, listing, unknown
 from chordwalk.files import as_path
 from chordwalk.formats.distributions import parse_distribution
 from chordwalk.formats.text import extension, read_text
+from chordwalk.formats.trees import require_shallow, too_deep
 from chordwalk.spaces.discrete import Discrete
 from chordwalk.spaces.factors import Categories, StateIndex
 from chordwalk.spaces.inputs import Inputs
@@ -146,12 +146,22 @@ class _SpaceFile(SpaceKeys):
 
 def parse_toml(text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
+        tables = tomllib.loads(text)
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
         raise InvalidFile(
             f"This is not valid TOML: {error}. Put text in straight quotes, a path with "
             "backslashes in 'single' ones, and write decimals with a point."
         ) from None
+    require_shallow(tables, _parts)
+    return tables
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, int) and abs(value) >= 2**64:  # Python's reader lets through any size.
+        raise InvalidFile("A whole number has more than 64 bits. Write it as, for example, 1e20.")
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
 
 
 def read_toml(text: str, folder: Path) -> Any:
@@ -234,7 +244,7 @@ def _number(text: str) -> float | None:
     """The number that a key spells, since TOML's keys are all text. "007" stays a label."""
     try:
         number = tomllib.loads(f"key = {text}")["key"] if text[-1:].isdigit() else None
-    except ValueError:  # Not TOML, or more digits than Python converts.
+    except (ValueError, RecursionError):  # Not TOML, or more digits than Python converts.
         return None
     plain = isinstance(number, int | float) and not set(text) - set("0123456789.-")
-    return number if plain and math.isfinite(number) else None  # type: ignore[arg-type]
+    return number if plain and abs(number) < 1e300 else None  # type: ignore[arg-type]

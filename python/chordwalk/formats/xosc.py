@@ -96,6 +96,7 @@ def weighted(name: str, values: Sequence[Any], weights: Sequence[float]) -> Cate
     return Categories.of(name, tuple(states), np.array(list(states.values()), dtype=float))
 
 
+@np.errstate(all="ignore")  # What SciPy makes of odd parameters is checked, and refused.
 def stochastic(node: Node) -> Marginal:
     """The distribution in a StochasticDistribution."""
     child = node.child(*_STOCHASTIC)

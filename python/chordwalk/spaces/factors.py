@@ -13,6 +13,7 @@ import numpy as np
 
 from chordwalk.arrays import Floats, as_floats
 from chordwalk.errors import EmptyRegion, InvalidInput, LimitExceeded, listing, unknown
+from chordwalk.resources import require_memory
 
 States = Mapping[str, tuple[Any, ...]]
 
@@ -185,6 +186,7 @@ def table_shape(names: Sequence[str], states: States) -> tuple[int, ...]:
             f"A table on {listing(names)} has {math.prod(shape):,} entries; the limits are "
             f"{MAX_ENTRIES:,} entries and 32 variables. Split it into smaller ones."
         )
+    require_memory(24 * math.prod(shape), "The tables", "Use fewer or smaller ones.")
     return shape
 
 

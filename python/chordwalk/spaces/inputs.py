@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # The relative error that arithmetic on a constraint's numbers may leave.
 _ROUNDING = 1e-12
+# Times any coefficient that a constraint may have, this is still a number.
+_LARGEST_VALUE = 1e200
 
 
 class Inputs:
@@ -118,6 +120,12 @@ class Inputs:
         values = np.empty(cube.shape, order="F")
         for column, name in enumerate(names):
             values[:, column] = self.marginals[name].quantile(cube[:, column])
+        if not max(values.max(initial=0), -values.min(initial=0)) <= _LARGEST_VALUE:
+            row, column = np.argwhere(~(abs(values) <= _LARGEST_VALUE))[0]
+            raise InvalidInput(
+                f"Input {names[column]} takes the value {values[row, column]:g}, and the limit on "
+                f"its size is {_LARGEST_VALUE:g}. Check its parameters, or give it other units."
+            )
         return values
 
     def frame(self, values: Floats, names: Sequence[str] | None = None) -> "pd.DataFrame":

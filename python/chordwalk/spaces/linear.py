@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from chordwalk.errors import InvalidInput, unknown
 
 MAX_NESTING = 100
+# Products of a coefficient and a value must neither overflow nor vanish.
+_SMALLEST, _LARGEST = 1e-100, 1e100
 
 _TOKEN = re.compile(
     r"""(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)
@@ -97,6 +99,12 @@ class _Parser:
             if not all(map(math.isfinite, terms.values())):
                 raise self.error("a number is too large")
             limit = -terms.pop(None, 0.0)
+            for name, value in terms.items():
+                if value and not _SMALLEST <= abs(value) <= _LARGEST:
+                    raise self.error(
+                        f"the coefficient of {name} is {value:g}; the limits on its size are "
+                        f"{_SMALLEST:g} and {_LARGEST:g}"
+                    )
             lower, upper = (limit if sense >= 0 else -math.inf), (limit if sense <= 0 else math.inf)
             found.append(Constraint(self.text, {str(k): v for k, v in terms.items()}, lower, upper))
         return found

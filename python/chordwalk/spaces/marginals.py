@@ -1,7 +1,8 @@
 """The distribution of one input: a range, a SciPy distribution, or categories."""
 
+import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
@@ -44,24 +45,28 @@ class Distribution:
 
     def mass(self) -> float:
         """The probability that the whole distribution gives to what is left of it."""
-        _, start, end = self._inverse()
+        _, start, end = self._span
         return abs(end - start)
 
+    @np.errstate(all="ignore")
     def quantile(self, probabilities: Floats) -> Floats:
-        inverse, start, end = self._inverse()
+        name, start, end = self._span
+        inverse = getattr(self.scipy, name)
         values = inverse(start + (end - start) * np.clip(probabilities, _EDGE, 1 - _EDGE))
         return np.clip(np.asarray(values, dtype=np.float64), self.low, self.high)
 
-    def _inverse(self) -> tuple[Callable[[Floats], Any], float, float]:
-        """An inverse distribution function, and its arguments at `low` and `high`."""
+    @functools.cached_property
+    @np.errstate(all="ignore")
+    def _span(self) -> tuple[str, float, float]:
+        """The name of an inverse distribution function, and its arguments at `low` and `high`."""
         law, classic = self.scipy, hasattr(self.scipy, "ppf")
-        lower = law.ppf if classic else law.icdf
+        lower = "ppf" if classic else "icdf"
         if (self.low, self.high) == tuple(law.support()):
             return lower, 0.0, 1.0
         if law.cdf(self.low) < 0.5:
             return lower, float(law.cdf(self.low)), float(law.cdf(self.high))
         # Far in the upper tail the distribution function rounds to 1.
-        survival, upper = (law.sf, law.isf) if classic else (law.ccdf, law.iccdf)
+        survival, upper = (law.sf, "isf") if classic else (law.ccdf, "iccdf")
         return upper, float(survival(self.low)), float(survival(self.high))
 
 

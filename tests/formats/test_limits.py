@@ -1,0 +1,77 @@
+import gzip
+
+import pytest
+from scipy import stats
+
+import chordwalk as cw
+from chordwalk.formats.text import read_bytes, read_text
+
+
+def test_a_model_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "a.lp").open("wb") as file:
+        file.truncate(501_000_000)
+    with pytest.raises(cw.LimitExceeded, match=r"501 MB.*500 MB"):
+        cw.read(tmp_path / "a.lp")
+
+
+def test_a_packed_file_is_judged_by_its_start(tmp_path):
+    member = gzip.compress(bytes(2**24))
+    (tmp_path / "a.xml.gz").write_bytes(member * 400 + b"reading on would fail here")
+    with pytest.raises(cw.LimitExceeded, match="500 MB"):
+        cw.read(tmp_path / "a.xml.gz")
+    (tmp_path / "a.xml.gz").write_bytes(member * 3)
+    assert len(read_bytes(tmp_path / "a.xml.gz")) == 3 * 2**24
+
+
+@pytest.mark.parametrize("depth", [101, 3000])
+@pytest.mark.parametrize(
+    "name, form",
+    [
+        ("a.xml", lambda n: "<sbml><model>" + "<a>" * n + "</a>" * n + "</model></sbml>"),
+        ("a.xosc", lambda n: "<a>" * n + "</a>" * n),
+        ("a.toml", lambda n: "[inputs]\nx = " + "[" * n + "]" * n),
+        ("a.toml", lambda n: "constraints" + ".a" * n + " = 1\n[inputs]\nx = 1"),
+    ],
+)
+def test_deep_nesting_is_refused(tmp_path, name, form, depth):
+    (tmp_path / name).write_text(form(depth))
+    with pytest.raises(cw.LimitExceeded, match="nested more than 100"):
+        cw.read(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.xml", "a.xosc"])
+def test_entities_that_multiply_are_refused(tmp_path, name):
+    entities = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
+    (tmp_path / name).write_text(f'<!DOCTYPE a [<!ENTITY e0 "{"x" * 999}">{entities}]><a>&e9;</a>')
+    with pytest.raises(cw.InvalidFile, match="amplification"):
+        cw.read(tmp_path / name)
+
+
+def test_a_whole_number_past_any_float_is_refused(tmp_path):
+    (tmp_path / "a.toml").write_text(f"[inputs]\nx = [0, {10**400}]")
+    with pytest.raises(cw.InvalidFile, match="64 bits"):
+        cw.read(tmp_path / "a.toml")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "inputs, constraints, cause",
+    [
+        ({"x": stats.norm(0, 1e308)}, [], "Input x takes the value"),
+        ({"x": stats.pareto(0.002)}, [], "Input x takes the value"),
+        ({"x": (0, 1e308), "y": (0, 1)}, ["y <= 2 * x"], "Input x takes the value"),
+        ({"x": (0, 9), "y": (0, 1)}, ["y <= 1e308 * x"], "coefficient of x"),
+        ({"x": (0, 9), "y": (0, 1)}, ["y <= 1e-320 * x"], "coefficient of x"),
+    ],
+)
+def test_inputs_that_would_overflow_are_refused(inputs, constraints, cause):
+    with pytest.raises(cw.InvalidInput, match=cause):
+        cw.sample(cw.Inputs(inputs, constraints), draws=50, seed=0)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["größe", "°C", "€", "\u2019", "µm", "é"])
+def test_one_odd_letter_anywhere_is_decoded(tmp_path, encoding, word):
+    for text in f"{word},y\n1,2\n", "1,5;2\n" * 40_000 + word:
+        (tmp_path / "a").write_bytes(text.encode(encoding))
+        assert read_text(tmp_path / "a") == text
