@@ -1,7 +1,8 @@
 """Timing and tables, shared by all benchmarks."""
 
+import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,14 +28,15 @@ def timed(job: Callable[[], Any], repeats: int = 1) -> Timed:
     return Timed(result, *sorted(runs)[repeats // 2])
 
 
-def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """Print a Markdown table, with floats to three figures."""
+def cell(value: object) -> str:
+    """A float to three figures, and anything else as it is."""
+    if not isinstance(value, float):
+        return str(value)
+    return f"{float(f'{value:.3g}'):,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
 
-    def cell(value: object) -> str:
-        if not isinstance(value, float):
-            return str(value)
-        return f"{float(f'{value:.3g}'):,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a Markdown table, each row as soon as it is made."""
     print(f"\n### {title}\n")
-    for row in [header, ["---"] * len(header), *rows]:
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(cell, row)) + " |", flush=True)

@@ -1,0 +1,1 @@
+"""The jobs of overview.py, a module an area."""

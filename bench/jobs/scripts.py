@@ -1,0 +1,114 @@
+"""What a user would write with the peers' libraries: `python scripts.py JOB ARGUMENT...`.
+
+Each function imports only what it needs, since a command pays for its imports.
+"""
+
+import sys
+from typing import Any
+
+
+def sample(model: str, output: str, length: str, thinning: str) -> None:
+    """It is told the thinning and length, so it makes no check."""
+    import cobra
+    import hopsy
+    import numpy as np
+    import pandas as pd
+
+    network = cobra.io.read_sbml_model(model)
+    balances = cobra.util.create_stoichiometric_matrix(network)
+    lower, upper = np.transpose([reaction.bounds for reaction in network.reactions])
+    identity = np.eye(len(lower))
+    problem = hopsy.Problem(np.vstack([identity, -identity]), np.append(upper, -lower))
+    problem = hopsy.add_equality_constraints(problem, balances, np.zeros(len(balances)))
+    problem = hopsy.round(problem, simplify=False)
+    plain, centre = hopsy.Problem(problem.A, problem.b), np.zeros(problem.A.shape[1])
+    chain = hopsy.MarkovChain(plain, hopsy.UniformCoordinateHitAndRunProposal, centre)
+    stream, steps = hopsy.RandomNumberGenerator(1), int(thinning) * len(centre)
+    points = hopsy.sample(chain, stream, n_samples=int(length), thinning=steps)[1][0]
+    pd.DataFrame(points @ problem.transformation.T + problem.shift).add_prefix("x").to_csv(output)
+
+
+def diagnose(path: str) -> None:
+    import arviz
+    import pandas as pd
+
+    frame = pd.read_csv(path, index_col=["chain", "draw"])
+    draws = frame.to_numpy().reshape(*frame.index.levshape, -1)
+    print(arviz.summary(arviz.convert_to_dataset(draws), round_to="none").to_json())
+
+
+def total_indices(points: Any, values: Any, degree: int = 3) -> list[float]:
+    """By OpenTURNS's sparse expansion, for inputs on the unit cube."""
+    import openturns as ot
+
+    ot.TBB.Disable()
+    ot.ResourceMap.SetAsString("LeastSquaresMetaModelSelection-DecompositionMethod", "Cholesky")
+    size = points.shape[1]
+    order = ot.HyperbolicAnisotropicEnumerateFunction(size, 0.7)
+    basis = ot.OrthogonalProductPolynomialFactory([ot.LegendreFactory()] * size, order)
+    selection = ot.LeastSquaresMetaModelSelectionFactory(ot.LARS(), ot.CorrectedLeaveOneOut())
+    fit = ot.FunctionalChaosAlgorithm(
+        points,
+        values[:, None],
+        ot.JointDistribution([ot.Uniform(0, 1)] * size),
+        ot.FixedStrategy(basis, order.getBasisSizeFromTotalDegree(degree)),
+        ot.LeastSquaresStrategy(selection),
+    )
+    fit.run()
+    indices = ot.FunctionalChaosSobolIndices(fit.getResult())
+    return [indices.getSobolTotalIndex(index) for index in range(size)]
+
+
+def importance(path: str) -> None:
+    import pandas as pd
+
+    table = pd.read_csv(path).to_numpy()
+    print(total_indices(table[:, :-1], table[:, -1]))
+
+
+def simulator(scenario: dict[str, float]) -> float:
+    return 3 * scenario["x0"] + scenario["x1"] * scenario["x2"] + 0.1 * scenario["x3"]
+
+
+def study(runs: str, folder: str) -> None:
+    """Draw, run and journal one by one; then the mean, the indices, a table and a page."""
+    import json
+    import sqlite3
+    from pathlib import Path
+
+    import numpy as np
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    Path(folder).mkdir()
+    table = pd.DataFrame(np.random.default_rng(1).random((int(runs), 4))).add_prefix("x")
+    journal, values = sqlite3.connect(f"{folder}/journal.sqlite", isolation_level=None), []
+    journal.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=1; CREATE TABLE runs (x, y)")
+    for scenario in table.to_dict("records"):
+        values.append(simulator(scenario))
+        journal.execute("INSERT INTO runs VALUES (?, ?)", (json.dumps(scenario), values[-1]))
+    journal.close()
+    indices = total_indices(table.to_numpy(), np.array(values))
+    table.assign(y=values).to_csv(f"{folder}/runs.csv")
+    figures = [Figure() for _ in range(3)]
+    figures[0].subplots().hist(values)
+    figures[1].subplots().plot(np.cumsum(values) / np.arange(1, len(values) + 1))
+    figures[2].subplots().barh(table.columns, indices)
+    write_page(f"{folder}/report.html", pd.Series(values).agg(["mean", "sem"]).to_frame(), figures)
+
+
+def write_page(path: str, table: Any, figures: list[Any]) -> str:
+    import base64
+    import io
+
+    with open(path, "w") as page:
+        page.write(table.to_html())
+        for figure in figures:
+            figure.savefig(picture := io.BytesIO(), format="png")
+            encoded = base64.b64encode(picture.getvalue()).decode()
+            page.write(f'<img src="data:image/png;base64,{encoded}">')
+    return path
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
