@@ -8,13 +8,14 @@ from xml.etree.ElementTree import Element
 
 from chordwalk.errors import InvalidFile, import_extra
 from chordwalk.formats.text import extension, read_bytes, read_text, read_utf8
-from chordwalk.formats.trees import parse_xml
+from chordwalk.formats.trees import collector_paused, parse_xml
 from chordwalk.spaces.linear import Constraint
 from chordwalk.spaces.polytope import Polytope
 
 _FBC = "{http://www.sbml.org/sbml/level3/version1/fbc/version2}"
 
 
+@collector_paused()
 def read_model(path: Path) -> Polytope:
     kind = extension(path)
     if kind == ".json":

@@ -67,7 +67,7 @@ def _through_highs(text: str, kind: str) -> highspy.HighsLp:
     def note(event: Any) -> None:
         if "switching to fixed format" in event.message:
             raise _SpacesInNames(
-                f"A row is not declared, or a field is out of place. HiGHS says: {listing(log[-1:])}"
+                f"A row is undeclared, or a field is out of place. HiGHS says: {listing(log[-1:])}"
             )
         log.append(" ".join(event.message.split()))
 

@@ -1,6 +1,8 @@
 """Files that hold a tree: the one reader of XML, and the limit on nesting."""
 
-from collections.abc import Callable, Iterable
+import gc
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 from xml.etree.ElementTree import Element, ParseError, XMLParser, fromstring
 
@@ -8,6 +10,18 @@ from chordwalk.errors import InvalidFile, LimitExceeded
 from chordwalk.spaces.linear import MAX_NESTING
 
 _Node = TypeVar("_Node")
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A tree has no cycles, yet searching a large one for them takes longer than parsing it."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
 
 
 def parse_xml(utf8: bytes) -> Element:
