@@ -257,7 +257,7 @@ def _restored(before: Continuation, run: Run, space: Any, density: Any) -> Sampl
         restored = planning.sampler_class(sampler.kind).restore(sampler.exported, space, density)
         # Only a draw shows that the chains and the sampler belong together.
         with contextlib.suppress(CallbackError):
-            restored.advance(before.chains.copy(slice(1)), np.empty((1, 1, len(run.names))), 1)
+            restored.advance(before.chains.copy(), np.empty((run.chains, 1, len(run.names))), 1)
     except ChordwalkError:
         raise
     except Exception as error:
