@@ -2,7 +2,7 @@
 
 #include "kernels/vector.hpp"
 
-// Operations across the lanes of one vector of 32-bit values.
+// Operations across the lanes of one vector. AllLanes are those of 32-bit values.
 namespace chordwalk::kernels::CHORDWALK_TARGET {
 
 /// The list 0, 1, ..., kCount - 1 as template arguments.

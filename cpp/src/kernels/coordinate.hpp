@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/dispatch.hpp"
+#include "kernels/lanes.hpp"
 
 namespace chordwalk::kernels {
 
@@ -14,14 +15,6 @@ struct AxisRates {
   const std::uint32_t* facets;
   const double* rates;
   const double* inverse_rates;
-};
-
-/// Eight chains side by side: each array has eight values for every facet, axis or word.
-struct Lanes {
-  static constexpr std::size_t kCount = 8;
-  double* slack;
-  double* shift;
-  std::uint64_t* rng;
 };
 
 // One step along each axis in `order`. See Coordinate::Tuning for `jitter`.

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/coordinate.hpp"
 #include "kernels/dispatch.hpp"
+#include "kernels/lanes.hpp"
 
 namespace chordwalk::kernels {
 

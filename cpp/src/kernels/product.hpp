@@ -16,6 +16,10 @@ struct Panels {
   const std::size_t* starts;  // count + 1 offsets into columns
   const std::uint32_t* columns;
   const T* values;  // kRows for each listed column
+  // The entries of panels that are mostly zeros once more, row by row. Other rows have none here.
+  const std::size_t* loose_starts;
+  const std::uint32_t* loose_columns;
+  const T* loose_values;
 };
 
 /// Vectors that lie `stride` apart.

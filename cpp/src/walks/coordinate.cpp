@@ -2,24 +2,20 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "chordwalk/error.hpp"
-#include "walks/coordinate_stepper.hpp"
+#include "walks/coordinate_layout.hpp"
 
 namespace chordwalk {
 namespace {
 
-// Slacks are updated step by step, and computed afresh after this many sweeps.
-constexpr std::size_t kSweepsToSettle = 64;
-
 /// An axis that the facets leave open at one end, or `dimension` if there is none.
-std::size_t open_axis(std::span<const PolytopeWalk::Facet> facets,
-                      const detail::Rows<double>& rates, std::size_t dimension) {
+std::size_t open_axis(std::span<const Facet> facets, const detail::Rows<double>& rates,
+                      std::size_t dimension) {
   for (std::size_t axis = 0; axis < dimension; ++axis) {
     for (const double side : {1., -1.}) {
-      const auto closes = [&](const PolytopeWalk::Facet& facet) {
+      const auto closes = [&](const Facet& facet) {
         const double rate = side * facet.sign * rates[axis][facet.row];
         return rate > 0 && std::isnormal(rate);
       };
@@ -52,43 +48,12 @@ Coordinate::Coordinate(std::shared_ptr<const Polytope> polytope, const Coordinat
 
 std::unique_ptr<Stepper> Coordinate::stepper() const { return layout_->stepper(*this); }
 
-CoordinateStepper::CoordinateStepper(const Coordinate& walk, std::size_t sweep_cost)
-    : PolytopeStepper(walk), walk_(walk), sweep_cost_(sweep_cost), order_(walk.state_size()) {}
-
-void CoordinateStepper::move(std::span<Chain> chains, const Poll& poll) {
-  const CoordinateTuning& tuning = walk_.tuning();
-  const std::size_t dimension = order_.size();
-  const bool random = tuning.scan == Scan::random;
-  const std::size_t steps_a_move = random ? 1 : dimension;
-  const std::size_t moves_to_settle = kSweepsToSettle * dimension / steps_a_move;
-  Rng shared = chains.front().shared;
-
-  for (std::size_t done = 0; done < tuning.thin; done += moves_to_settle) {
-    begin(chains);
-    choose_order(shared);
-    std::size_t left = std::min(moves_to_settle, tuning.thin - done) * steps_a_move;
-    while (left > 0) {
-      const std::size_t steps = std::min(left, dimension);
-      if (random) std::generate_n(order_.begin(), steps, [&] { return shared.below(dimension); });
-      step(chains, {order_.data(), steps}, tuning.jitter);
-      pacer_.spend(sweep_cost_, poll);
-      left -= steps;
-    }
-    end(chains);
-    settle(chains);
-  }
-  for (Chain& chain : chains) chain.shared = shared;
-}
-
-// To undo a move is exact only if the move is reversible. Sweeps are, when each order is as likely
-// as its reverse.
-void CoordinateStepper::choose_order(Rng& rng) {
-  std::iota(order_.begin(), order_.end(), 0);
-  if (walk_.tuning().shuffle) {
-    for (std::size_t i = 1; i < order_.size(); ++i) std::swap(order_[i], order_[rng.below(i + 1)]);
-  } else if (walk_.has_far_facets() && rng.below(2) == 1) {
-    std::ranges::reverse(order_);
-  }
+Sweeps::Plan sweeps_of(const Coordinate& walk, std::size_t cost) {
+  using enum Sweeps::Order;
+  Sweeps::Order order = walk.has_far_facets() ? either_way : forwards;
+  if (walk.tuning().shuffle) order = shuffled;
+  if (walk.tuning().scan == Scan::random) order = random;
+  return {walk.state_size(), walk.thin(), order, 64, cost};
 }
 
 }  // namespace chordwalk

@@ -2,7 +2,8 @@
 #include <utility>
 
 #include "kernels/panel_steps.hpp"
-#include "walks/coordinate_stepper.hpp"
+#include "walks/coordinate_layout.hpp"
+#include "walks/polytope_stepper.hpp"
 #include "walks/unit_facets.hpp"
 
 namespace chordwalk {
@@ -21,16 +22,26 @@ struct PanelLayout final : Coordinate::Layout {
   std::vector<float, detail::AlignedAllocator<float>> inverse_rates;
 };
 
-class PanelStepper final : public CoordinateStepper {
+class PanelStepper final : public PolytopeStepper {
  public:
   PanelStepper(const Coordinate& walk, const PanelLayout& layout)
-      : CoordinateStepper(walk, layout.rates.size()),
+      : PolytopeStepper(walk),
         layout_(layout),
+        jitter_(walk.tuning().jitter),
+        sweeps_(sweeps_of(walk, layout.rates.size())),
         slack_(kLanes, layout.facets.size()),
         noise_(kLanes, walk.state_size()) {}
 
  private:
-  void begin(std::span<Chain> chains) override {
+  void move(std::span<Chain> chains, const Poll& poll) override {
+    Rng shared = chains.front().shared;
+    sweeps_.run(
+        shared, poll, [&] { begin(chains); }, [&](auto axes) { step(chains, axes); },
+        [&] { settle(chains); });
+    for (Chain& chain : chains) chain.shared = shared;
+  }
+
+  void begin(std::span<Chain> chains) {
     for (std::size_t c = 0; c < chains.size(); ++c) {
       std::fill_n(slack_[c], slack_.stride(), 1);  // Padding has no rate, and must not give NaN.
       layout_.facets.measure(activity(c), 1, slack_[c]);
@@ -38,10 +49,10 @@ class PanelStepper final : public CoordinateStepper {
     }
   }
 
-  void step(std::span<Chain> chains, std::span<const std::uint32_t> axes, double jitter) override {
+  void step(std::span<Chain> chains, std::span<const std::uint32_t> axes) {
     for (std::size_t c = 0; c < chains.size(); ++c) {
       Rng rng = chains[c].rng;
-      std::generate_n(noise_[c], axes.size(), [&] { return jitter * (2 * rng.uniform() - 1); });
+      std::generate_n(noise_[c], axes.size(), [&] { return jitter_ * (2 * rng.uniform() - 1); });
       chains[c].rng = rng;
     }
     const kernels::AxisPanels panels{layout_.starts.data(), layout_.first_facets.data(),
@@ -52,9 +63,9 @@ class PanelStepper final : public CoordinateStepper {
                          axes.data(), axes.size());
   }
 
-  void end(std::span<Chain> /*chains*/) override {}
-
   const PanelLayout& layout_;
+  double jitter_;
+  Sweeps sweeps_;
   detail::Rows<float> slack_;
   detail::Rows<float> noise_;
 };
@@ -65,7 +76,7 @@ std::unique_ptr<Stepper> PanelLayout::stepper(const Coordinate& walk) const {
 
 }  // namespace
 
-std::shared_ptr<const Coordinate::Layout> panel_layout(std::vector<PolytopeWalk::Facet> facets,
+std::shared_ptr<const Coordinate::Layout> panel_layout(std::vector<Facet> facets,
                                                        const detail::Rows<double>& rates,
                                                        std::size_t dimension) {
   // Facets that many axes meet go together, so that most other panels can be left out.
@@ -74,7 +85,7 @@ std::shared_ptr<const Coordinate::Layout> panel_layout(std::vector<PolytopeWalk:
     for (std::size_t row = 0; row < axes_met.size(); ++row) axes_met[row] += rates[axis][row] != 0;
   }
   std::ranges::stable_sort(facets, std::greater{},
-                           [&](const PolytopeWalk::Facet& facet) { return axes_met[facet.row]; });
+                           [&](const Facet& facet) { return axes_met[facet.row]; });
 
   auto layout = std::make_shared<PanelLayout>();
   layout->facets = {facets, rates, dimension};

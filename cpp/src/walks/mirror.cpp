@@ -9,8 +9,7 @@
 #include "chordwalk/error.hpp"
 #include "kernels/mirror.hpp"
 #include "regions/columns.hpp"
-#include "walks/pacer.hpp"
-#include "walks/polytope_stepper.hpp"
+#include "walks/lane_stepper.hpp"
 
 namespace chordwalk {
 
@@ -26,78 +25,35 @@ struct Mirror::Tables {
 
 namespace {
 
-class MirrorStepper final : public PolytopeStepper {
+class MirrorStepper final : public LaneStepper {
  public:
   MirrorStepper(const Mirror& walk, const Mirror::Tables& tables)
-      : PolytopeStepper(walk),
-        walk_(walk),
+      : LaneStepper(walk, {walk.state_size(), walk.thin(), Sweeps::Order::shuffled, 256,
+                           tables.rows.size() + tables.bends.size() + 16 * walk.state_size()}),
         tables_(tables),
-        positions_(shift),
-        losses_(shift),
-        lane_activity_(walk.polytope().rows(), kLanes),
-        lane_slopes_(walk.state_size(), kLanes),
-        lane_shift_(lane_slopes_),
-        streams_(std::tuple_size_v<Rng::State>, kLanes),
-        order_(walk.state_size()) {}
+        moving_activity_(activity()),
+        slopes_(position()) {}
 
  private:
-  // Activities and slopes are updated step by step, and computed afresh after this many sweeps.
-  static constexpr std::size_t kSweepsToSettle = 256;
+  void begin() override {
+    moving_activity_ = activity();
+    tables_.slope_losses.multiply_lanes(position(), slopes_);
+    for (std::size_t j = 0; j < tables_.axes.size(); ++j) {
+      const double at_origin = tables_.slopes_at_origin[j];
+      for (double& slope : std::span(slopes_[j], kLanes)) slope = at_origin - slope;
+    }
+  }
 
-  void move(std::span<Chain> chains, const Poll& poll) override {
+  void step(std::span<const std::uint32_t> order) override {
     const kernels::MirrorAxes axes{tables_.axes.size(), tables_.axes.data(), tables_.rows.data(),
                                    tables_.bends.data()};
-    const kernels::Lanes lanes{lane_activity_[0], lane_shift_[0], streams_[0]};
-    Rng shared = chains.front().shared;
-    for (std::size_t done = 0; done < walk_.thin(); done += kSweepsToSettle) {
-      enter_lanes(chains);
-      std::iota(order_.begin(), order_.end(), 0);
-      for (std::size_t i = 1; i < order_.size(); ++i) {
-        std::swap(order_[i], order_[shared.below(i + 1)]);
-      }
-      for (std::size_t left = std::min(kSweepsToSettle, walk_.thin() - done); left > 0; --left) {
-        kernels::sweep_slices(axes, lanes, lane_slopes_[0], order_.data(), tables_.jitter);
-        pacer_.spend(tables_.rows.size() + tables_.bends.size() + 16 * axes.count, poll);
-      }
-      for (std::size_t c = 0; c < chains.size(); ++c) {
-        for (std::size_t j = 0; j < axes.count; ++j) shift[c][j] = lane_shift_[j][c];
-        chains[c].rng = Rng({streams_[0][c], streams_[1][c], streams_[2][c], streams_[3][c]});
-      }
-      settle(chains);
-    }
-    for (Chain& chain : chains) chain.shared = shared;
+    kernels::sweep_slices(axes, lanes(moving_activity_[0]), slopes_[0], order.data(),
+                          tables_.jitter);
   }
 
-  /// Spare lanes repeat the first chain.
-  void enter_lanes(std::span<const Chain> chains) {
-    const std::size_t dimension = walk_.state_size();
-    const std::size_t rows = walk_.polytope().rows();
-    for (std::size_t c = 0; c < chains.size(); ++c) {
-      std::ranges::copy(chains[c].position, positions_[c]);
-    }
-    tables_.slope_losses.multiply(positions_, losses_, chains.size());
-    for (std::size_t lane = 0; lane < kLanes; ++lane) {
-      const std::size_t c = lane < chains.size() ? lane : 0;
-      const Rng::State& state = chains[c].rng.state();
-      for (std::size_t word = 0; word < state.size(); ++word) streams_[word][lane] = state[word];
-      for (std::size_t row = 0; row < rows; ++row) lane_activity_[row][lane] = activity(c)[row];
-      for (std::size_t j = 0; j < dimension; ++j) {
-        lane_slopes_[j][lane] = tables_.slopes_at_origin[j] - losses_[c][j];
-      }
-    }
-    std::fill_n(lane_shift_[0], dimension * kLanes, 0);
-  }
-
-  const Mirror& walk_;
   const Mirror::Tables& tables_;
-  detail::Rows<double> positions_;
-  detail::Rows<double> losses_;
-  detail::Rows<double> lane_activity_;
-  detail::Rows<double> lane_slopes_;
-  detail::Rows<double> lane_shift_;
-  detail::Rows<std::uint64_t> streams_;
-  std::vector<std::uint32_t> order_;
-  Pacer pacer_;
+  detail::Rows<double> moving_activity_;
+  detail::Rows<double> slopes_;
 };
 
 }  // namespace

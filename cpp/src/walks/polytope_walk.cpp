@@ -24,8 +24,15 @@ PolytopeWalk::PolytopeWalk(std::shared_ptr<const Polytope> polytope, std::span<c
            }};
 }
 
-std::vector<PolytopeWalk::Facet> PolytopeWalk::facets_without(
-    std::span<const std::size_t> far) const {
+void PolytopeWalk::require_fitting(std::span<const Chain> chains) const {
+  require(chains.size() <= kLanes, "a stepper takes at most ", kLanes, " chains at once");
+  for (const Chain& chain : chains) {
+    require(chain.position.size() == state_size(), "start has ", chain.position.size(),
+            " coordinates, but the region has ", state_size());
+  }
+}
+
+std::vector<Facet> PolytopeWalk::facets_without(std::span<const std::size_t> far) const {
   std::vector<bool> skipped(2 * polytope_->rows());
   for (const std::size_t facet : far) {
     require(facet < skipped.size(), "far facet ", facet, " does not exist");
@@ -43,12 +50,20 @@ std::vector<PolytopeWalk::Facet> PolytopeWalk::facets_without(
 
 detail::Rows<double> PolytopeWalk::axis_rates() const {
   const std::size_t size = polytope_->dimension();
-  detail::Rows<double> units(size, size);
   detail::Rows<double> directions(size, size);
   detail::Rows<double> rates(size, polytope_->rows());
-  for (std::size_t j = 0; j < size; ++j) units[j][j] = 1;
+  bool diagonal = true;
+  axes_.for_each([&](std::size_t coordinate, std::size_t axis, double value) {
+    directions[axis][coordinate] = value;
+    diagonal &= axis == coordinate;
+  });
+  if (diagonal) {
+    polytope_->matrix().for_each([&](std::size_t row, std::size_t axis, double value) {
+      rates[axis][row] = value * directions[axis][axis];
+    });
+    return rates;
+  }
   for (std::size_t first = 0; first < size; first += kLanes) {
-    axes_.multiply(units, directions, std::min(kLanes, size - first), first);
     polytope_->matrix().multiply(directions, rates, std::min(kLanes, size - first), first);
   }
   return rates;
@@ -63,12 +78,8 @@ PolytopeStepper::PolytopeStepper(const PolytopeWalk& walk)
 
 void PolytopeStepper::advance(std::span<Chain> chains, const Draws& out, const Poll& poll) {
   const Polytope& polytope = walk_.polytope();
-  require(chains.size() <= kLanes, "a stepper takes at most ", kLanes, " chains at once");
-  for (std::size_t c = 0; c < chains.size(); ++c) {
-    require(chains[c].position.size() == polytope.dimension(), "start has ",
-            chains[c].position.size(), " coordinates, but the region has ", polytope.dimension());
-    std::ranges::copy(chains[c].position, trial_[c]);
-  }
+  walk_.require_fitting(chains);
+  for (std::size_t c = 0; c < chains.size(); ++c) std::ranges::copy(chains[c].position, trial_[c]);
   polytope.matrix().multiply(trial_, activity_, chains.size());
   for (std::size_t c = 0; c < chains.size(); ++c) polytope.require_inside(activity_[c]);
 

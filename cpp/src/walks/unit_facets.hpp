@@ -22,7 +22,7 @@ class UnitFacets {
  public:
   UnitFacets() = default;
   /// `rates` is PolytopeWalk::axis_rates(). Facets that no axis meets are left out.
-  UnitFacets(std::span<const PolytopeWalk::Facet> facets, const detail::Rows<double>& rates,
+  UnitFacets(std::span<const Facet> facets, const detail::Rows<double>& rates,
              std::size_t dimension)
       : normals_(facets.size(), dimension) {
     std::vector<double> squares(rates.stride());
@@ -30,7 +30,7 @@ class UnitFacets {
       for (std::size_t row = 0; row < squares.size(); ++row)
         squares[row] += rates[j][row] * rates[j][row];
     }
-    for (const PolytopeWalk::Facet& facet : facets) {
+    for (const Facet& facet : facets) {
       if (squares[facet.row] == 0) continue;
       const double scale = facet.sign / std::sqrt(squares[facet.row]);
       for (std::size_t j = 0; j < dimension; ++j) {
@@ -46,14 +46,15 @@ class UnitFacets {
   /// The distance to each facet, in multiples of `unit`.
   void measure(const double* activity, double unit, float* slack) const {
     const double scale = 1 / unit;
-    for (const PolytopeWalk::Facet& facet : facets_) {
-      const auto distance = static_cast<float>(std::min(facet.slack(activity) * scale, 1e9));
+    for (const Facet& facet : facets_) {
+      const double room = facet.sign * (facet.limit - activity[facet.row]);
+      const auto distance = static_cast<float>(std::min(room * scale, 1e9));
       *slack++ = std::max(distance, kernels::kLeastSlack);
     }
   }
 
  private:
-  std::vector<PolytopeWalk::Facet> facets_;
+  std::vector<Facet> facets_;
   detail::Rows<float> normals_;
 };
 

@@ -29,17 +29,41 @@ class Matrix {
         values_.insert(values_.end(), panel, panel + kPanel);
       }
       starts_.push_back(columns_.size());
+      list_loosely();
+    }
+  }
+
+  /// Calls visit(row, column, value) for each entry that is not zero.
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    for (std::size_t panel = 0; panel + 1 < starts_.size(); ++panel) {
+      for (std::size_t at = starts_[panel] * kPanel; at < starts_[panel + 1] * kPanel; ++at) {
+        if (values_[at] == 0) continue;
+        visit(panel * kPanel + at % kPanel, columns_[at / kPanel], values_[at]);
+      }
     }
   }
 
   /// out[first + i] = matrix * in[first + i] for each i < count.
   void multiply(const Rows<T>& in, Rows<T>& out, std::size_t count, std::size_t first = 0) const;
+  /// The same for eight vectors side by side. `out` needs seven rows more than the matrix has.
+  void multiply_lanes(const Rows<double>& in, Rows<double>& out) const;
 
  private:
+  /// Lists the last panel's entries row by row, if it is mostly zeros.
+  void list_loosely();
+  [[nodiscard]] auto panels() const;
+
   static constexpr std::size_t kPanel = kCacheLine / sizeof(T);
   std::vector<std::size_t> starts_{0};
   std::vector<std::uint32_t> columns_;
   std::vector<T, AlignedAllocator<T>> values_;
+  std::vector<std::size_t> loose_starts_{0};
+  std::vector<std::uint32_t> loose_columns_;
+  std::vector<T> loose_values_;
 };
+
+template <>
+void Matrix<double>::multiply_lanes(const Rows<double>& in, Rows<double>& out) const;
 
 }  // namespace chordwalk::detail

@@ -6,15 +6,9 @@
 
 #include "chordwalk/detail/matrix.hpp"
 #include "chordwalk/regions/chord.hpp"
+#include "chordwalk/regions/rows.hpp"
 
 namespace chordwalk {
-
-/// One of the user's variables: offset + factor * (the activity of a row).
-struct Readout {
-  std::size_t row;
-  double factor;
-  double offset;
-};
 
 /// The positions z with lower <= matrix * z <= upper, a set with an interior.
 ///
@@ -34,6 +28,7 @@ class Polytope {
   [[nodiscard]] const detail::Matrix<double>& matrix() const { return matrix_; }
   [[nodiscard]] std::span<const double> lower() const { return lower_; }
   [[nodiscard]] std::span<const double> upper() const { return upper_; }
+  [[nodiscard]] std::span<const Readout> readout() const { return readout_; }
 
   // These take arrays with one value for each row.
   [[nodiscard]] bool admits(const double* activity) const;

@@ -23,23 +23,14 @@ struct Rounding {
 /// What the walks that are uniform on a polytope share.
 class PolytopeWalk : public Walk {
  public:
-  /// A limit of a row: slack = sign * (limit - activity).
-  struct Facet {
-    std::size_t row;
-    double sign;
-    double limit;
-
-    [[nodiscard]] double slack(const double* activity) const {
-      return sign * (limit - activity[row]);
-    }
-  };
-
   [[nodiscard]] std::size_t state_size() const override { return polytope_->dimension(); }
   [[nodiscard]] std::size_t variables() const override { return polytope_->variables(); }
   [[nodiscard]] const Polytope& polytope() const { return *polytope_; }
   [[nodiscard]] const detail::Matrix<double>& axes() const { return axes_; }
   /// Moves for each stored draw.
   [[nodiscard]] std::size_t thin() const { return thin_; }
+  /// Throws an Error unless these are part of a lane group, with positions of the right length.
+  void require_fitting(std::span<const Chain> chains) const;
 
  protected:
   PolytopeWalk(std::shared_ptr<const Polytope> polytope, std::span<const double> axes,

@@ -1,0 +1,95 @@
+#include "walks/lane_stepper.hpp"
+
+#include <bit>
+#include <utility>
+#include <vector>
+
+namespace chordwalk {
+namespace {
+
+static_assert(kernels::Lanes::kCount == kLanes);
+
+/// Products are padded to whole panels of rows.
+detail::Rows<double> lane_rows(std::size_t count) { return {count + kLanes, kLanes}; }
+
+void copy_lane(const detail::Rows<double>& from, detail::Rows<double>& to, std::size_t count,
+               std::size_t lane) {
+  for (std::size_t row = 0; row < count; ++row) to[row][lane] = from[row][lane];
+}
+
+}  // namespace
+
+LaneStepper::LaneStepper(const PolytopeWalk& walk, const Sweeps::Plan& plan)
+    : walk_(walk),
+      sweeps_(plan),
+      position_(lane_rows(walk.state_size())),
+      activity_(lane_rows(walk.polytope().rows())),
+      shift_(position_),
+      trial_(position_),
+      trial_activity_(activity_),
+      streams_(std::tuple_size_v<Rng::State>, kLanes) {}
+
+void LaneStepper::advance(std::span<Chain> chains, const Draws& out, const Poll& poll) {
+  if (chains.empty()) return;
+  enter(chains);
+  const std::span<const Readout> readout = walk_.polytope().readout();
+  Rng shared = chains.front().shared;
+  for (std::size_t draw = 0; draw < out.count; ++draw) {
+    if (walk_.state_size() > 0) {
+      sweeps_.run(
+          shared, poll, [&] { begin(); }, [&](auto axes) { step(axes); }, [&] { settle(); });
+    }
+    kernels::read_lanes(readout.data(), readout.size(), activity_[0],
+                        kernels::Batch<double>{out.row(0, draw).data(), out.chain_stride},
+                        chains.size());
+  }
+  for (std::size_t c = 0; c < chains.size(); ++c) {
+    for (std::size_t j = 0; j < walk_.state_size(); ++j) chains[c].position[j] = position_[j][c];
+    chains[c].rng = Rng({streams_[0][c], streams_[1][c], streams_[2][c], streams_[3][c]});
+    chains[c].shared = shared;
+  }
+}
+
+/// Spare lanes repeat the first chain.
+void LaneStepper::enter(std::span<const Chain> chains) {
+  const Polytope& polytope = walk_.polytope();
+  walk_.require_fitting(chains);
+  for (std::size_t lane = 0; lane < kLanes; ++lane) {
+    const Chain& chain = chains[lane < chains.size() ? lane : 0];
+    for (std::size_t j = 0; j < polytope.dimension(); ++j) {
+      position_[j][lane] = chain.position[j];
+      shift_[j][lane] = 0;
+    }
+    const Rng::State& state = chain.rng.state();
+    for (std::size_t word = 0; word < state.size(); ++word) streams_[word][lane] = state[word];
+  }
+  polytope.matrix().multiply_lanes(position_, activity_);
+  if (const unsigned outside = lanes_outside(activity_); outside != 0) {
+    std::vector<double> broken(polytope.rows());
+    const int lane = std::countr_zero(outside);
+    for (std::size_t row = 0; row < broken.size(); ++row) broken[row] = activity_[row][lane];
+    polytope.require_inside(broken.data());
+  }
+}
+
+void LaneStepper::settle() {
+  const Polytope& polytope = walk_.polytope();
+  walk_.axes().multiply_lanes(shift_, trial_);
+  kernels::start_over(trial_[0], position_[0], shift_[0], polytope.dimension());
+  polytope.matrix().multiply_lanes(trial_, trial_activity_);
+  for (unsigned undone = lanes_outside(trial_activity_); undone != 0; undone &= undone - 1) {
+    const auto lane = static_cast<std::size_t>(std::countr_zero(undone));
+    copy_lane(position_, trial_, polytope.dimension(), lane);
+    copy_lane(activity_, trial_activity_, polytope.rows(), lane);
+  }
+  std::swap(position_, trial_);
+  std::swap(activity_, trial_activity_);
+}
+
+unsigned LaneStepper::lanes_outside(const detail::Rows<double>& activity) const {
+  const Polytope& polytope = walk_.polytope();
+  return kernels::lanes_outside(activity[0], polytope.lower().data(), polytope.upper().data(),
+                                polytope.rows());
+}
+
+}  // namespace chordwalk

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "chordwalk/rng.hpp"
+#include "walks/pacer.hpp"
+
+namespace chordwalk {
+
+/// Which axes a walk steps along for one stored draw, and how often it checks the result.
+class Sweeps {
+ public:
+  /// To undo a move is exact only if the move is reversible. Sweeps are, when each order is as
+  /// likely as its reverse: so for all of these but `forwards`.
+  enum class Order { forwards, either_way, shuffled, random };
+
+  struct Plan {
+    std::size_t dimension;
+    /// Sweeps, or single steps in random order.
+    std::size_t thin;
+    Order order;
+    /// What steps keep up to date is computed afresh after this many sweeps.
+    std::size_t sweeps_to_settle;
+    /// The operations in a sweep, roughly.
+    std::size_t cost;
+  };
+
+  explicit Sweeps(const Plan& plan) : plan_(plan), axes_(plan.dimension) {}
+
+  /// Calls begin(), step(axes) for each sweep, and settle(); and so on until the draw is made.
+  template <class Begin, class Step, class Settle>
+  void run(Rng& shared, const Poll& poll, Begin begin, Step step, Settle settle) {
+    const std::size_t dimension = plan_.dimension;
+    const bool random = plan_.order == Order::random;
+    const std::size_t steps_a_move = random ? 1 : dimension;
+    const std::size_t moves_to_settle = plan_.sweeps_to_settle * dimension / steps_a_move;
+    Rng rng = shared;  // A local copy stays in registers.
+    for (std::size_t done = 0; done < plan_.thin; done += moves_to_settle) {
+      begin();
+      arrange(rng);
+      std::size_t left = std::min(moves_to_settle, plan_.thin - done) * steps_a_move;
+      while (left > 0) {
+        const std::size_t steps = std::min(left, dimension);
+        if (random) std::generate_n(axes_.begin(), steps, [&] { return rng.below(dimension); });
+        step(std::span<const std::uint32_t>(axes_.data(), steps));
+        pacer_.spend(plan_.cost, poll);
+        left -= steps;
+      }
+      settle();
+    }
+    shared = rng;
+  }
+
+ private:
+  void arrange(Rng& rng) {
+    std::iota(axes_.begin(), axes_.end(), 0);
+    if (plan_.order == Order::shuffled) {
+      for (std::size_t i = 1; i < axes_.size(); ++i) std::swap(axes_[i], axes_[rng.below(i + 1)]);
+    } else if (plan_.order == Order::either_way && rng.below(2) == 1) {
+      std::ranges::reverse(axes_);
+    }
+  }
+
+  Plan plan_;
+  std::vector<std::uint32_t> axes_;
+  Pacer pacer_;
+};
+
+}  // namespace chordwalk
