@@ -67,7 +67,8 @@ def calls():
     law, line = targets.Density(form), targets.Path.axis
     found = {
         "polytope": (polytopes.Polytope, SQUARE),
-        "exchange": (polytopes.exchange, [EYE + 1, 0, 1, True, np.full(2, 2), np.full(2, 2)]),
+        "eliminate": (polytopes.eliminate, [EYE + 1, *np.arange(4).reshape(2, 2), [1, 0, 0, 0]]),
+        "favour": (polytopes.favour, [EYE + 1, *np.arange(4).reshape(2, 2), [9, 1, 1, 1], 1.1]),
         "hit-and-run": (polytopes.hit_and_run, [square, EYE, 1]),
         "coordinate": (polytopes.coordinate, [square, EYE, far, 1, SCAN, 0.1, True, False]),
         "panels": (polytopes.coordinate, [square, EYE, np.array([1]), 1, SCAN, 0.1, True, True]),

@@ -3,10 +3,12 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include <chrono>
 #include <cstddef>
 #include <span>
 
 #include "chordwalk/error.hpp"
+#include "chordwalk/walks/walk.hpp"
 
 namespace chordwalk::bindings {
 
@@ -23,6 +25,17 @@ template <class T, int kFlags>
 T* in_place(py::array_t<T, kFlags>& array) {
   require((array.flags() & kAligned) != 0, "an array that is changed in place must be aligned");
   return array.mutable_data();
+}
+
+/// Lets Ctrl-C through. Taking the GIL can mean waiting for it, so this seldom does.
+inline Poll signal_poll() {
+  using Clock = std::chrono::steady_clock;
+  return [last = Clock::now()]() mutable {
+    if (Clock::now() - last < std::chrono::milliseconds(100)) return;
+    const py::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    last = Clock::now();
+  };
 }
 
 template <class T>

@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "bindings.hpp"
-#include "chordwalk/detail/exchange.hpp"
+#include "chordwalk/detail/tableau.hpp"
 #include "chordwalk/error.hpp"
 #include "chordwalk/walks/billiard.hpp"
 #include "chordwalk/walks/coordinate.hpp"
@@ -35,10 +35,17 @@ std::span<T> writable(InPlace<T>& array) {
   return {in_place(array), static_cast<std::size_t>(array.size())};
 }
 
-void exchange(InPlace<double>& body, std::size_t row, std::size_t column, bool drop,
-              InPlace<std::int64_t>& row_entries, InPlace<std::int64_t>& column_entries) {
-  detail::exchange(writable(body), row, column, drop, writable(row_entries),
-                   writable(column_entries));
+using Places = InPlace<std::int64_t>;
+
+void eliminate(InPlace<double>& body, Places& dependent, Places& basis, const Array<bool>& held) {
+  detail::eliminate({writable(body), writable(dependent), writable(basis)}, view(held),
+                    signal_poll());
+}
+
+bool favour(InPlace<double>& body, Places& dependent, Places& basis, const Array<double>& weights,
+            double margin) {
+  return detail::favour({writable(body), writable(dependent), writable(basis)}, view(weights),
+                        margin, signal_poll());
 }
 
 template <class Kind, class... Arguments>
@@ -50,9 +57,10 @@ std::shared_ptr<Walk> make_walk(const Arguments&... arguments) {
 }  // namespace
 
 void bind_polytopes(py::module_& module) {
-  module.def("exchange", &exchange, py::arg("body").noconvert(), py::arg("row"), py::arg("column"),
-             py::arg("drop"), py::arg("row_entries").noconvert(),
-             py::arg("column_entries").noconvert());
+  module.def("eliminate", &eliminate, py::arg("body").noconvert(), py::arg("dependent").noconvert(),
+             py::arg("basis").noconvert(), py::arg("held"));
+  module.def("favour", &favour, py::arg("body").noconvert(), py::arg("dependent").noconvert(),
+             py::arg("basis").noconvert(), py::arg("weights"), py::arg("margin"));
   py::class_<Polytope, Shared>(module, "Polytope")
       .def(py::init(&make_polytope), py::arg("matrix"), py::arg("lower"), py::arg("upper"),
            py::arg("rows"), py::arg("factors"), py::arg("offsets"));

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -33,17 +32,6 @@ Streams new_streams(std::uint64_t seed, std::size_t chains) {
   Streams streams({chains, 2 * kWords});
   for (std::size_t i = 0; i < chains; ++i) write_streams({{}, seed, i}, streams.mutable_data(i));
   return streams;
-}
-
-/// Lets Ctrl-C through. Taking the GIL can mean waiting for it, so this seldom does.
-Poll signal_poll() {
-  using Clock = std::chrono::steady_clock;
-  return [last = Clock::now()]() mutable {
-    if (Clock::now() - last < std::chrono::milliseconds(100)) return;
-    const py::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-    last = Clock::now();
-  };
 }
 
 Draws as_draws(py::array_t<double>& out) {

@@ -185,3 +185,15 @@ def test_sparse_equals_dense_and_the_callers_arrays_stay_theirs():
     dense, compact = (cw.Polytope(matrix, b, lower=0) for matrix in (A, sparse.coo_matrix(A)))
     A[:], b[:] = 0, 0
     np.testing.assert_array_equal(draws_of(dense), draws_of(compact))
+
+
+def test_a_vanishing_coefficient_counts_as_zero():
+    space = cw.Polytope([[1, 1e-320]], [1], lower=0, upper=2)
+    assert space.matrix.nnz == 1
+    assert cw.sample(space, seed=1).draws.max(axis=(0, 1)) == pytest.approx([1, 2], abs=0.02)
+
+
+def test_numbers_that_overflow_together_are_refused():
+    links = np.eye(5, 6) - 1e90 * np.eye(5, 6, 1)
+    with pytest.raises(cw.ChordwalkError, match="orders of magnitude"):
+        cw.Polytope(A_eq=links, b_eq=np.zeros(5), lower=0, upper=1).prepare()

@@ -1,5 +1,7 @@
 #include "kernels/elimination.hpp"
 
+#include "kernels/vector.hpp"
+
 namespace chordwalk::kernels::CHORDWALK_TARGET {
 namespace {
 
@@ -32,6 +34,30 @@ std::int64_t add_multiple(double* __restrict target, double factor, const double
     }
   }
   return gained;
+}
+
+double scaled_peak(const double* row, const double* scales, std::size_t width) {
+  Vector<double> peaks{};
+  std::size_t j = 0;
+  for (; j + kWidth<double> <= width; j += kWidth<double>) {
+    const Vector<double> scaled = load(row + j) * load(scales + j);
+    peaks = max(max(scaled, -scaled), peaks);
+  }
+  double peak = 0;
+  for (std::size_t lane = 0; lane < kWidth<double>; ++lane) peak = max<double>(peaks[lane], peak);
+  for (; j < width; ++j) peak = max(__builtin_fabs(row[j]) * scales[j], peak);
+  return peak;
+}
+
+std::int64_t count_entries(const double* __restrict row, std::size_t width,
+                           std::int64_t* __restrict column_entries) {
+  std::int64_t count = 0;
+  for (std::size_t j = 0; j < width; ++j) {
+    const std::int64_t one = row[j] != 0 ? 1 : 0;
+    column_entries[j] += one;
+    count += one;
+  }
+  return count;
 }
 
 }  // namespace chordwalk::kernels::CHORDWALK_TARGET

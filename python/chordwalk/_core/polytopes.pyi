@@ -14,14 +14,16 @@ class Polytope:
         offsets: ArrayLike,
     ) -> None: ...
 
-def exchange(
-    body: NDArray[np.float64],
-    row: int,
-    column: int,
-    drop: bool,
-    row_entries: NDArray[np.int64],
-    column_entries: NDArray[np.int64],
+def eliminate(
+    body: NDArray[np.float64], dependent: NDArray[np.intp], basis: NDArray[np.intp], held: ArrayLike
 ) -> None: ...
+def favour(
+    body: NDArray[np.float64],
+    dependent: NDArray[np.intp],
+    basis: NDArray[np.intp],
+    weights: ArrayLike,
+    margin: float,
+) -> bool: ...
 def hit_and_run(polytope: Polytope, axes: ArrayLike, thin: int) -> Walk: ...
 def coordinate(
     polytope: Polytope,

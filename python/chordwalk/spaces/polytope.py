@@ -16,6 +16,7 @@ from chordwalk.spaces.linear import Constraint, parse_constraints
 if TYPE_CHECKING:
     from chordwalk.spaces.preparation.reduction import Reduced
     from chordwalk.spaces.preparation.rounding import Rounded
+    from chordwalk.spaces.preparation.system import System
 
 MAX_VARIABLES = 50_000
 MAX_ROWS = 1_000_000
@@ -207,6 +208,13 @@ class Polytope:
             )
 
     @functools.cached_property
+    def balanced(self) -> "System":
+        """The matrix in units that bring its coefficients near 1."""
+        from chordwalk.spaces.preparation.system import System
+
+        return System.balance(self.matrix)
+
+    @functools.cached_property
     def reduced(self) -> "Reduced":
         """The same set without equalities, around an interior point. It may be unbounded."""
         from chordwalk.spaces.preparation.reduction import reduce
@@ -267,6 +275,7 @@ def _matrix(name: str, values: Any, partner: str, limits: Any) -> Any:
     _require_size(*values.shape)
     matrix = sparse.csr_array(values, dtype=np.float64, copy=True)
     matrix.sum_duplicates()
+    matrix.data[abs(matrix.data) < 1 / _HUGE] = 0
     matrix.eliminate_zeros()
     return matrix
 

@@ -9,9 +9,9 @@ from scipy.sparse.linalg import splu
 
 from chordwalk.arrays import Floats, Indices
 from chordwalk.errors import LimitExceeded, UnboundedRegion, listing
-from chordwalk.resources import one_blas_thread, require_memory
+from chordwalk.resources import require_memory
 from chordwalk.spaces.preparation.cones import find_ray, leave_limits
-from chordwalk.spaces.preparation.system import IllConditioned, System
+from chordwalk.spaces.preparation.system import IllConditioned, System, careful_arithmetic
 from chordwalk.spaces.preparation.tableau import Tableau
 from chordwalk.spaces.preparation.vertex import find_vertex
 
@@ -92,7 +92,8 @@ class Reduced:
             return self
         terms = relations.data * spread[relations.col]
         terms /= np.bincount(relations.row, abs(terms))[relations.row]
-        sums: Any = sparse.csc_array((terms, (relations.row, relations.col)), relations.shape)
+        sums: Any = sparse.csr_array((terms, (relations.row, relations.col)), relations.shape)
+        sums = sums[np.diff(sums.indptr) > 1].tocsc()  # Terms on a single row only cancel.
         free, given = sums[:, tableau.dependent], sums[:, tableau.basis]
         scale = spread[tableau.basis] / spread[tableau.dependent, None]
         body = tableau.body * scale
@@ -109,6 +110,7 @@ class Reduced:
         return {name: getattr(self, name) for name in names}
 
 
+@careful_arithmetic()
 def reduce(polytope: "Polytope") -> Reduced:
     height, width = polytope.matrix.shape
     lower, upper = polytope.limits
@@ -121,13 +123,12 @@ def reduce(polytope: "Polytope") -> Reduced:
         f"Preparing {height:,} rows and {width:,} variables",
         "Remove constraints or variables that cannot matter.",
     )
-    system = System.balance(polytope.matrix)
+    system = polytope.balanced
     units = system.units
-    with one_blas_thread():
-        vertex = find_vertex(system, lower / units, upper / units, polytope.describe)
-        # A limit that no direction can leave from this point holds everywhere: a hidden equality.
-        inward, held = leave_limits(system, vertex.below == 0, vertex.above == 0)
-        tableau = system.free_directions(held)
+    vertex = find_vertex(system, lower / units, upper / units, polytope.describe)
+    # A limit that no direction can leave from this point holds everywhere: a hidden equality.
+    inward, held = leave_limits(system, vertex.below == 0, vertex.above == 0)
+    tableau = system.free_directions(held)
     tableau.body *= units[tableau.dependent, None] / units[tableau.basis]
     reduced = _merge_parallel(
         tableau, -vertex.below * units, vertex.above * units, vertex.values * units, system
@@ -231,7 +232,7 @@ def unbounded_variables(polytope: "Polytope") -> list[str]:
     if np.isfinite(reduced.upper - reduced.lower)[reduced.tableau.basis].all():
         return []
     no_fall, no_rise = np.isfinite(polytope.limits)
-    system, width = System.balance(polytope.matrix), len(polytope.names)
+    system, width = polytope.balanced, len(polytope.names)
     # First whole lines, which change nothing that has a limit, and then rays.
     lines = system.free_directions(no_fall | no_rise)
     loose = np.isin(np.arange(width), np.append(lines.basis, lines.dependent))

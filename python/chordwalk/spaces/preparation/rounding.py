@@ -9,13 +9,12 @@ Limits that are never reached get no weight, so redundant rows need not be found
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from chordwalk.arrays import Floats, Indices
-from chordwalk.resources import one_blas_thread
+from chordwalk.spaces.preparation.products import SplitRows
 from chordwalk.spaces.preparation.reduction import Reduced
-from chordwalk.spaces.preparation.system import IllConditioned
+from chordwalk.spaces.preparation.system import IllConditioned, careful_arithmetic
 
 # The basis follows the heaviest rows to within this factor, which bounds the condition number.
 _LOOSE, _TIGHT = 300.0, 1.1
@@ -59,7 +58,7 @@ def fit_gaussian(reduced: Reduced, density: Quadratic | None = None) -> Rounded:
     """Fit the uniform distribution, or `density`, which must be proper on the polytope."""
     if reduced.dimension == 0:
         return Rounded(reduced, np.zeros((0, 0)), np.ones(1))
-    with one_blas_thread():
+    with careful_arithmetic():
         fit = _Fit(reduced, density)
         fit.centre()
         return fit.propagate()
@@ -76,9 +75,7 @@ class _Fit:
         self._adopt_basis()
 
     def _adopt_basis(self) -> None:
-        body = self.reduced.tableau.body
-        worthwhile = body.size > 20_000 and np.count_nonzero(body) < 0.03 * body.size
-        self.body = sparse.csr_array(body) if worthwhile else body
+        self.body = SplitRows(self.reduced.tableau.body)
         if self.density is not None:
             self.embedding = self.reduced.embedding
             self.curvature = self.embedding.T @ self.density.precision @ self.embedding
@@ -95,16 +92,14 @@ class _Fit:
         tableau = self.reduced.tableau
         if tableau.favour(np.sqrt(weights + self.density_weights), margin):
             self._adopt_basis()
-        scaled = self.body * np.sqrt(weights[tableau.dependent, None])
-        precision = scaled.T @ scaled
-        precision = precision.toarray() if sparse.issparse(precision) else precision
-        precision[np.diag_indices_from(precision)] += weights[tableau.basis]
+        precision = self.body.gram(weights[tableau.dependent])
+        precision.flat[:: len(precision) + 1] += weights[tableau.basis]
         if self.density is not None:
             precision += self.curvature
         factor, failed = lapack.dpotrf(precision, lower=True, overwrite_a=True)
         if failed:
             raise IllConditioned("the region is too thin along a direction that no facet follows")
-        gradient = pulls[tableau.basis] + self.body.T @ pulls[tableau.dependent] + self._slope()
+        gradient = pulls[tableau.basis] + tableau.body.T @ pulls[tableau.dependent] + self._slope()
         return lapack.dpotrs(factor, gradient, lower=True)[0], factor
 
     def _barrier(self) -> tuple[Floats, Floats]:
@@ -167,11 +162,11 @@ class _Fit:
     def _marginals(self, weights: Floats, pulls: Floats, margin: float) -> tuple[Floats, ...]:
         """The mean and standard deviation of every row, and the axes."""
         mean, factor = self._solve(weights, pulls, margin)
-        axes = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T
-        tableau = self.reduced.tableau
+        inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        tableau, axes = self.reduced.tableau, inverse.T
         variances = np.empty(len(weights))
-        for rows, images in (tableau.basis, axes), (tableau.dependent, self.body @ axes):
-            variances[rows] = np.einsum("ij,ij->i", images, images)
+        variances[tableau.basis] = np.einsum("ij,ij->i", axes, axes)
+        variances[tableau.dependent] = self.body.squared_lengths(inverse)
         return tableau.expand(mean), np.sqrt(variances), axes
 
 

@@ -1,5 +1,7 @@
 """A polytope as a linear system in balanced units, and linear programs over it."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,10 +12,12 @@ from scipy.sparse.linalg import cg
 
 from chordwalk.arrays import Floats, Mask
 from chordwalk.errors import ChordwalkError
+from chordwalk.resources import one_blas_thread
 from chordwalk.spaces.preparation.tableau import Tableau
 
 _STATUS = highspy.HighsModelStatus
 _DUAL, _PRIMAL = 1, 4  # Values of HiGHS's simplex_strategy.
+_TOO_WIDE = "their numbers span too many orders of magnitude"
 
 
 class IllConditioned(ChordwalkError):
@@ -24,6 +28,16 @@ class IllConditioned(ChordwalkError):
             f"The constraints are too ill-conditioned to prepare: {symptom}. Look for rows that "
             "are almost but not exactly parallel, or coefficients that should be zero."
         )
+
+
+@contextlib.contextmanager
+def careful_arithmetic() -> Iterator[None]:
+    """Gives the same result on any number of cores, and an error in place of infinity or NaN."""
+    try:
+        with one_blas_thread(), np.errstate(over="raise", invalid="raise", divide="raise"):
+            yield
+    except FloatingPointError as error:
+        raise IllConditioned(_TOO_WIDE) from error
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,8 @@ class System:
         rows = np.repeat(np.arange(height), np.diff(matrix.indptr))
         logs = np.log2(abs(matrix.data))
         columns = np.round(_column_exponents(rows, matrix.indices, logs, height, width))
+        if np.ptp(columns) > 400:  # A whole range could then pass for no room at all.
+            raise IllConditioned(_TOO_WIDE)
         largest = _group_max(rows, logs + columns[matrix.indices], height)
         units = np.exp2(np.append(columns, np.round(np.where(np.isfinite(largest), largest, 0))))
         data = matrix.data * units[matrix.indices] / units[width + rows]
@@ -88,10 +104,13 @@ def _column_exponents(
     others = np.append(rows[telling] + width, columns[telling])
     size = width + height
     degree = np.maximum(np.bincount(ends, minlength=size), 1.0)
-    graph = sparse.csr_array((np.ones(len(ends)), (ends, others)), shape=(size, size))
     totals = np.bincount(ends, np.tile(logs[telling], 2), minlength=size)
-    normal = graph + sparse.diags_array(degree * (1 + 1e-10))
-    return cg(normal, -totals, rtol=1e-6, M=sparse.diags_array(1 / degree))[0][:width]
+    # The normal equations, scaled to a unit diagonal.
+    scale = degree**-0.5
+    entries = np.append(scale[ends] * scale[others], np.full(size, 1 + 1e-10))
+    places = np.append(ends, np.arange(size)), np.append(others, np.arange(size))
+    normal = sparse.coo_array((entries, places), shape=(size, size))
+    return (scale * cg(normal, -scale * totals, rtol=1e-6)[0])[:width]
 
 
 def solve(
