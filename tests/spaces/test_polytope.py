@@ -194,6 +194,6 @@ def test_a_vanishing_coefficient_counts_as_zero():
 
 
 def test_numbers_that_overflow_together_are_refused():
-    links = np.eye(5, 6) - 1e90 * np.eye(5, 6, 1)
+    links = np.eye(30, 31) - 1e12 * np.eye(30, 31, 1)
     with pytest.raises(cw.ChordwalkError, match="orders of magnitude"):
-        cw.Polytope(A_eq=links, b_eq=np.zeros(5), lower=0, upper=1).prepare()
+        cw.Polytope(A_eq=links, b_eq=np.zeros(30), lower=0, upper=1).prepare()
