@@ -55,7 +55,7 @@ def importance(size: tuple[int, int]) -> Job:
 
     def ours() -> Cost:
         cost = command("importance", "runs.csv", "--response", "y", "--seed", SEED, "--json")
-        table = json.loads(cost.result)["table"]
+        table = json.loads(cost.result)["responses"]["y"]["table"]
         return replace(cost, result=[table[f"x{index}"]["total"] for index in range(size[1])])
 
     def theirs() -> Cost:

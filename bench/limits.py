@@ -1,0 +1,387 @@
+"""How each size limit is refused: a request just past it and one far past it, in a process that
+may take 1 GB more than it has. Name some words to run only the limits that hold them."""
+
+import contextlib
+import gzip
+import math
+import os
+import resource
+import signal
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from jobs import inputs
+from jobs.trial import Work, in_child, megabytes
+from measure import print_table
+from pyarrow import parquet
+from scipy import sparse
+
+import chordwalk as cw
+
+HEADROOM = 10**9
+PROMPT_SECONDS, PATIENCE_SECONDS = 1, 3
+MB = 10**6
+
+
+def names(count: int) -> list[str]:
+    return [f"x{index}" for index in range(count)]
+
+
+def ranges(count: int) -> dict[str, tuple[int, int]]:
+    return dict.fromkeys(names(count), (0, 1))
+
+
+def normals(*shape: int) -> np.ndarray:
+    return inputs.generator().standard_normal(shape)
+
+
+def first(rows: pd.DataFrame) -> pd.Series:
+    return rows["x0"]
+
+
+def sampling(make: Callable[..., Any], *arguments: Any, **options: Any) -> Work:
+    return lambda: cw.sample(make(*arguments, **options))
+
+
+def triangle(**options: Any) -> Work:
+    return partial(cw.sample, cw.Polytope([[1, 1]], [1], lower=0), **options)
+
+
+def box(size: int) -> Work:
+    return sampling(cw.Polytope, lower=np.zeros(size), upper=1)
+
+
+def chained(dimension: int) -> Work:
+    """Each equality joins three variables of its own, and leaves two dimensions."""
+    rows = sparse.kron(sparse.eye(-(-dimension // 2)), np.ones((1, 3)))
+    return sampling(cw.Polytope, A_eq=rows, b_eq=np.ones(rows.shape[0]), lower=0)
+
+
+def reading(path: str, text: str) -> Work:
+    Path(path).write_text(text)
+    return partial(cw.read, path)
+
+
+def program(size: int) -> Work:
+    rows = "".join(f" x{index} + x{index + 1} <= 1\n" for index in range(size - 1))
+    return reading("model.lp", f"Minimize\n x0\nSubject To\n{rows}End\n")
+
+
+def forbidden(variables: int, states: int) -> Work:
+    space = dict.fromkeys(names(variables), range(states))
+    return sampling(cw.Discrete, space, forbidden=[dict.fromkeys(space, 0)])
+
+
+def wide_network(variables: int) -> Work:
+    child, *parents = names(variables)
+    text = "".join(f"variable {x} {{ type discrete [2] {{a, b}}; }}\n" for x in names(variables))
+    text += "".join(f"probability ({x}) {{ table 0.5, 0.5; }}\n" for x in parents)
+    text += f"probability ({child} | {', '.join(parents)}) {{ default 0.5, 0.5; }}\n"
+    return reading("model.bif", f"network wide {{ }}\n{text}")
+
+
+def labelled(states: int) -> pd.DataFrame:
+    return pd.DataFrame({"label": np.tile(names(states), 4), "y": normals(4 * states)})
+
+
+def plotting(kind: str, count: int) -> Work:
+    return partial(cw.diagnose(normals(2, 20, count)).plot, kind, names(count))
+
+
+def polynomial(degree: int) -> Work:
+    points = normals(7000, 110)
+    return partial(cw.importance, points, points[:, 0], degree=degree, search=False)
+
+
+def polynomial_terms(count: int) -> Work:
+    return polynomial(next(degree for degree in range(30) if math.comb(110 + degree, 110) >= count))
+
+
+def variation(body: str) -> Work:
+    return reading(
+        "variation.xosc",
+        '<OpenSCENARIO><FileHeader revMajor="1" revMinor="2"/><ParameterValueDistribution>'
+        f'<ScenarioFile filepath="a.xosc"/>{body}</ParameterValueDistribution></OpenSCENARIO>',
+    )
+
+
+def steps(count: int) -> Work:
+    return variation(
+        '<Deterministic><DeterministicSingleParameterDistribution parameterName="x">'
+        f'<DistributionRange stepWidth="1"><Range lowerLimit="1" upperLimit="{count}"/>'
+        "</DistributionRange></DeterministicSingleParameterDistribution></Deterministic>"
+    )
+
+
+def value_sets(count: int) -> Work:
+    cw.write_scenarios(pd.DataFrame(normals(count, 2), columns=names(2)), "sets.xosc")
+    return partial(cw.read, "sets.xosc")
+
+
+def study(runs: int = 100, **options: Any) -> Work:
+    keys = {"inputs": ranges(2), "simulator": first, "stop": {"runs": runs}}
+    return partial(cw.study, keys, "results", **options)
+
+
+def long_file(read: Callable[[str], Any], path: str, size: int) -> Work:
+    """Past its first lines the file is a hole, which takes no space on the disk."""
+    Path(path).write_text("a,b\n1,2\n")
+    os.truncate(path, size * MB)
+    return partial(read, path)
+
+
+def packed_file(read: Callable[[str], Any], path: str, size: int) -> Work:
+    Path(path).write_bytes(gzip.compress(b"1,2\n" * (MB // 4)) * size)
+    return partial(read, path)
+
+
+def packed_columns(size: int) -> Work:
+    block = pa.table({"x": np.zeros(10 * MB // 8)})
+    with parquet.ParquetWriter("draws.parquet", block.schema) as file:
+        for _ in range(size // 10):
+            file.write_table(block)
+    return partial(cw.read_draws, "draws.parquet")
+
+
+def far_cell(rows: int) -> Work:
+    """A small workbook whose two cells span a large sheet."""
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active[f"ALL{rows}"] = "x", 1
+    book.save("draws.xlsx")
+    return partial(cw.read_draws, "draws.xlsx")
+
+
+def swollen_run(size: int) -> Work:
+    """A saved run whose arrays claim to be far longer than they are."""
+    triangle(draws=10)().save("real.npz")
+    with zipfile.ZipFile("real.npz") as real, zipfile.ZipFile("run.npz", "w") as swollen:
+        for name in real.namelist():
+            with swollen.open(name, "w") as member:
+                if name.endswith(".npy"):
+                    header = {"descr": "<f8", "fortran_order": False, "shape": (size * MB // 8,)}
+                    np.lib.format.write_array_header_1_0(member, header)
+                else:
+                    member.write(real.read(name))
+    return partial(cw.load, "run.npz")
+
+
+# What is limited; its limit, or None where that is the memory; two sizes; and the request.
+LIMITS: list[tuple[str, int | None, tuple[int, int], Callable[[int], Work]]] = [
+    ("Polytope: variables", 50_000, (50_001, 10**7), box),
+    (
+        "Polytope: variables in text",
+        50_000,
+        (50_001, 10**6),
+        lambda n: partial(cw.Polytope.parse, [" + ".join(names(n)) + " <= 1"]),
+    ),
+    ("Polytope: variables in an LP file", 50_000, (50_001, 10**6), program),
+    (
+        "Polytope: rows",
+        10**6,
+        (10**6 + 1, 2 * 10**7),
+        lambda n: sampling(cw.Polytope, np.ones((n, 2)), np.ones(n), lower=0),
+    ),
+    ("Polytope: dimensions", 10_000, (10_001, 50_000), box),
+    ("Polytope: dimensions after equalities", 10_000, (10_002, 33_000), chained),
+    ("Polytope: dimensions", None, (8000, 10_000), box),
+    (
+        "Polytope: nested brackets",
+        100,
+        (101, 10**6),
+        lambda n: partial(cw.Polytope.parse, ["(" * n + "x" + ")" * n + " <= 1"]),
+    ),
+    (
+        "Ellipsoid: dimensions",
+        10_000,
+        (10_001, 10**6),
+        lambda n: sampling(cw.Ellipsoid, np.zeros(n), 1),
+    ),
+    (
+        "Region: dimensions",
+        10_000,
+        (10_001, 10**6),
+        lambda n: sampling(cw.Region, np.any, np.zeros(n), np.ones(n)),
+    ),
+    (
+        "Gaussian: dimensions",
+        10_000,
+        (10_001, 10**6),
+        lambda n: lambda: cw.sample(cw.Polytope(lower=np.zeros(n)), cw.Gaussian(np.zeros(n), 1)),
+    ),
+    (
+        "Discrete: states",
+        2**20,
+        (2**20 + 1, 10**9),
+        lambda n: sampling(cw.Discrete, {"x": range(n)}),
+    ),
+    ("Inputs: states", 2**20, (2**20 + 1, 10**9), lambda n: sampling(cw.Inputs, {"x": range(n)})),
+    (
+        "Discrete: entries of a table",
+        2**24,
+        (4097**2, 10**10),
+        lambda n: forbidden(2, round(n**0.5)),
+    ),
+    ("Discrete: variables of a table", 32, (33, 10_000), lambda n: forbidden(n, 1)),
+    ("BIF: variables of a table of two states each", 24, (25, 1000), wide_network),
+    ("sample: chains", 2**16, (2**16 + 1, 10**12), lambda n: triangle(chains=n)),
+    ("sample: thin", 10**12, (10**12 + 1, 10**24), lambda n: triangle(thin=n)),
+    ("sample: draws", None, (10**7, 10**15), lambda n: triangle(draws=n)),
+    ("sample: ess", None, (10**8, 10**15), lambda n: triangle(ess=n)),
+    (
+        "sample: variables, with mpsrf",
+        6000,
+        (6001, 50_000),
+        lambda n: partial(cw.sample, ranges(n), mpsrf=1.1),
+    ),
+    ("extend: draws", None, (10**7, 10**15), lambda n: partial(triangle()().extend, n)),
+    ("mpsrf: variables", 6000, (6001, 200_000), lambda n: partial(cw.mpsrf, normals(2, 40, n))),
+    (
+        "BatchMeans: variables",
+        None,
+        (10**7, 10**12),
+        lambda n: lambda: cw.BatchMeans(n).add(np.zeros(n)),
+    ),
+    ("diagnose: labels", 1000, (1001, 200_000), lambda n: partial(cw.diagnose, labelled(n))),
+    ("plot: variables", 48, (49, 5000), partial(plotting, "trace")),
+    ("plot: variables in pairs", 10, (11, 5000), partial(plotting, "pairs")),
+    (
+        "importance: inputs",
+        5000,
+        (5001, 500_000),
+        lambda n: partial(cw.importance, normals(30, n), normals(30)),
+    ),
+    ("importance: states", 500, (501, 200_000), lambda n: partial(cw.importance, labelled(n), "y")),
+    ("importance: degree", 30, (31, 10**9), polynomial),
+    ("sobol: inputs", 5000, (5001, 500_000), lambda n: partial(cw.sobol, first, ranges(n))),
+    (
+        "sobol: states",
+        500,
+        (501, 10**6),
+        lambda n: partial(cw.sobol, first, {"x0": range(n), "x1": (0, 1)}),
+    ),
+    (
+        "sobol: runs",
+        None,
+        (3 * 10**8, 10**15),
+        lambda n: partial(cw.sobol, first, ranges(3), runs=n, method="pick-freeze"),
+    ),
+    (
+        "SobolDesign: runs",
+        None,
+        (10**8, 10**15),
+        lambda n: lambda: cw.SobolDesign(ranges(3), runs=n).to_frame(),
+    ),
+    (
+        "rare_event: inputs",
+        5000,
+        (5001, 500_000),
+        lambda n: partial(cw.rare_event, first, ranges(n), above=0.999),
+    ),
+    ("OpenSCENARIO: values", 10**6, (10**6 + 1, 10**15), steps),
+    ("OpenSCENARIO: value sets", 4096, (4097, 100_000), value_sets),
+    ("study: runs", 10**7, (10**7 + 1, 10**15), study),
+    ("study: workers", 256, (257, 10**6), lambda n: study(workers=n)),
+    ("File: MB of CSV", None, (400, 10**6), partial(long_file, cw.read_draws, "draws.csv")),
+    ("File: MB of SBML", 500, (501, 10**6), partial(long_file, cw.read, "model.xml")),
+    (
+        "File: MB of CSV, unpacked",
+        None,
+        (400, 20_000),
+        partial(packed_file, cw.read_draws, "draws.csv.gz"),
+    ),
+    ("File: MB of LP, unpacked", 500, (501, 20_000), partial(packed_file, cw.read, "model.lp.gz")),
+    ("File: MB of Parquet, unpacked", None, (1100, 3000), packed_columns),
+    ("File: rows of a sheet of 1,000 columns", None, (50_000, 10**6), far_cell),
+    ("File: MB of a saved run", None, (1100, 10**6), swollen_run),
+    (
+        "File: nesting in TOML",
+        100,
+        (101, 10**6),
+        lambda n: reading("study.toml", "inputs.x = " + "[" * n + "]" * n),
+    ),
+    (
+        "File: nesting in JSON",
+        100,
+        (101, 10**6),
+        lambda n: reading("model.json", "[" * n + "]" * n),
+    ),
+    (
+        "File: nesting in SBML",
+        100,
+        (101, 10**6),
+        lambda n: reading("model.xml", f"<sbml><model>{'<a>' * n}{'</a>' * n}</model></sbml>"),
+    ),
+    (
+        "File: nesting in OpenSCENARIO",
+        100,
+        (101, 10**6),
+        lambda n: variation("<Stochastic>" * n + "</Stochastic>" * n),
+    ),
+]
+# Past these, the manual promises a smaller job with a note, and no refusal.
+FALLBACKS = [("importance: terms of the polynomial", 6000, (6216, 234_136), polynomial_terms)]
+
+
+def attempt(request: Callable[[int], Work], size: int) -> tuple[float, str, str]:
+    """The seconds that the call alone takes, its outcome, and the message."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+
+        def capped() -> tuple[float, str, str]:
+            call = request(size)
+            cap = int(megabytes("VmSize") * MB) + HEADROOM
+            resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            signal.alarm(PATIENCE_SECONDS)
+            began = time.perf_counter()
+            try:
+                outcome, message = "accepted", getattr(call(), "notes", "")
+            except Exception as error:
+                outcome, message = type(error).__name__, error
+            return time.perf_counter() - began, outcome, str(message)[:200]
+
+        found, code = in_child(capped)
+    stopped = "still running" if code == -signal.SIGALRM else f"died with status {code}"
+    return found or (math.inf, stopped, "")
+
+
+def rows(words: list[str], failures: list[str]) -> Iterator[list[object]]:
+    refusals = {kind.__name__ for kind in (cw.ChordwalkError, *cw.ChordwalkError.__subclasses__())}
+    for limits, wanted in (LIMITS, refusals), (FALLBACKS, {"accepted"}):
+        for what, limit, sizes, request in limits:
+            if not any(word in what for word in words):
+                continue
+            row: list[object] = [what, f"{limit:,}" if limit else "memory"]
+            for size in sizes:
+                seconds, outcome, message = attempt(request, size)
+                print(f"{what}, {size:,}: {message}", file=sys.stderr)
+                if outcome not in wanted or seconds > PROMPT_SECONDS:
+                    failures.append(f"{what}, {size:,}")
+                    outcome = f"**{outcome}**"
+                row += [f"{size:,}" if size < 10**13 else f"{size:.0e}"]
+                row += [f"{seconds:.3f}" if seconds < math.inf else "", outcome]
+            yield row
+
+
+def main() -> None:
+    for name in cw.__all__:
+        getattr(cw, name)  # Imports it, which is no part of a refusal.
+    failures: list[str] = []
+    header = ["Size", "Limit", "Just past", "Seconds", "Outcome", "Far past", "Seconds", "Outcome"]
+    print_table("Refusals past a limit", header, rows(sys.argv[1:] or [""], failures))
+    if failures:
+        print("\nNot refused within a second:", "; ".join(failures))
+
+
+if __name__ == "__main__":
+    main()
