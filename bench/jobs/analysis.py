@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import openturns as ot
 import pandas as pd
+import sklearn.ensemble  # noqa: F401  Here, so that no timed call imports it.
 from SALib.analyze import sobol as salib_analysis
 from SALib.sample import sobol as salib_design
 from scipy import stats
-from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.preprocessing import PolynomialFeatures
 from statsmodels.regression.linear_model import OLS
 
@@ -53,23 +53,10 @@ def importance(size: tuple[int, int]) -> Job:
     table = inputs.runs_table(*size)
     points, values = table.to_numpy()[:, :-1], table["y"].to_numpy()
 
-    def boosting() -> np.ndarray:
-        """Half the rise in held-out error, when an input is shuffled, is its total index."""
-        held, rng = len(values) // 5, inputs.generator()
-        fit = HistGradientBoostingRegressor(min_samples_leaf=5).fit(points[held:], values[held:])
-        guesses, rises = fit.predict(points[:held]), []
-        for column in range(size[1]):
-            shuffled = points[:held].copy()
-            rng.shuffle(shuffled[:, column])
-            rises.append(np.mean((fit.predict(shuffled) - guesses) ** 2) / 2 / guesses.var())
-        return np.array(rises)
-
     def ours() -> pd.Series:
         return cw.importance(table, "y", seed=SEED).table["total"].reindex(table.columns[:-1])
 
-    peers = {"OpenTURNS, one sparse expansion": partial(scripts.total_indices, points, values)}
-    if size[0] >= 1000:  # Below that, its indices are too rough to count as the answer.
-        peers["scikit-learn, boosting and shuffling"] = boosting
+    peers = {name: partial(rank, points, values) for name, rank in scripts.rankers(size[0]).items()}
     return Job(by(*size), ours, peers, partial(near_totals, size[1], error=0.15))
 
 

@@ -4,6 +4,7 @@ import compileall
 import json
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -58,12 +59,13 @@ def importance(size: tuple[int, int]) -> Job:
         table = json.loads(cost.result)["responses"]["y"]["table"]
         return replace(cost, result=[table[f"x{index}"]["total"] for index in range(size[1])])
 
-    def theirs() -> Cost:
-        cost = script("importance", "runs.csv")
+    def theirs(ranker: str) -> Cost:
+        cost = script("importance", "runs.csv", ranker)
         return replace(cost, result=json.loads(cost.result))
 
     check = partial(analysis.near_totals, size[1], error=0.15)
-    return Job(by(*size), ours, {"pandas, OpenTURNS": theirs}, check)
+    peers = {ranker: partial(theirs, ranker) for ranker in scripts.rankers(size[0])}
+    return Job(by(*size), ours, peers, check)
 
 
 def study(runs: int) -> Job:
@@ -72,7 +74,7 @@ def study(runs: int) -> Job:
         + "".join(f"inputs.x{index} = [0, 1]\n" for index in range(4))
     )
 
-    def into_folder(start: object, *arguments: object) -> Cost:
+    def into_folder(start: Callable[..., Cost], *arguments: object) -> Cost:
         folder = analysis.new_folder()
         return replace(start(*arguments, folder), result=folder)
 

@@ -1,6 +1,8 @@
 """Stopping checks and diagnostics of stored chains."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import arviz
 import numpy as np
@@ -14,7 +16,7 @@ LONG = [(4, 100, 3), (4, 2000, 50), (4, 20_000, 50)]
 WIDE = [(8, 50, 10), (8, 500, 100), (8, 500, 1000)]
 
 
-def each(function: object, draws: np.ndarray, **options: object) -> np.ndarray:
+def each(function: Callable[..., Any], draws: np.ndarray, **options: object) -> np.ndarray:
     """One of ArviZ's figures for each variable. Plain arrays spare it the cost of xarray."""
     return np.array([function(values, **options) for values in np.moveaxis(draws, 2, 0)])
 

@@ -3,6 +3,7 @@
 Each function imports only what it needs, since a command pays for its imports.
 """
 
+import logging
 import sys
 from typing import Any
 
@@ -14,6 +15,7 @@ def sample(model: str, output: str, length: str, thinning: str) -> None:
     import numpy as np
     import pandas as pd
 
+    logging.disable()
     network = cobra.io.read_sbml_model(model)
     balances = cobra.util.create_stoichiometric_matrix(network)
     lower, upper = np.transpose([reaction.bounds for reaction in network.reactions])
@@ -32,6 +34,7 @@ def diagnose(path: str) -> None:
     import arviz
     import pandas as pd
 
+    arviz.Numba.disable_numba()  # Compiling takes longer than it saves in one call.
     frame = pd.read_csv(path, index_col=["chain", "draw"])
     draws = frame.to_numpy().reshape(*frame.index.levshape, -1)
     print(arviz.summary(arviz.convert_to_dataset(draws), round_to="none").to_json())
@@ -59,11 +62,32 @@ def total_indices(points: Any, values: Any, degree: int = 3) -> list[float]:
     return [indices.getSobolTotalIndex(index) for index in range(size)]
 
 
-def importance(path: str) -> None:
+def boosted_indices(points: Any, values: Any) -> list[float]:
+    """Half the mean square by which shuffling an input moves the predictions is its total index."""
+    import numpy as np
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    held, rng = len(values) // 5, np.random.default_rng(1)
+    fit = HistGradientBoostingRegressor(min_samples_leaf=5).fit(points[held:], values[held:])
+    guesses, indices = fit.predict(points[:held]), []
+    for column in range(points.shape[1]):
+        shuffled = points[:held].copy()
+        rng.shuffle(shuffled[:, column])
+        indices.append(float(np.mean((fit.predict(shuffled) - guesses) ** 2) / 2 / guesses.var()))
+    return indices
+
+
+def rankers(rows: int) -> dict[str, Any]:
+    """On few rows, boosting's indices are too rough to count as the answer."""
+    boosting = {"scikit-learn, boosting and shuffling": boosted_indices} if rows >= 1000 else {}
+    return boosting | {"OpenTURNS, one sparse expansion": total_indices}
+
+
+def importance(path: str, ranker: str) -> None:
     import pandas as pd
 
     table = pd.read_csv(path).to_numpy()
-    print(total_indices(table[:, :-1], table[:, -1]))
+    print(rankers(len(table))[ranker](table[:, :-1], table[:, -1]))
 
 
 def simulator(scenario: dict[str, float]) -> float:

@@ -21,7 +21,7 @@ SEED = int(os.environ.get("BENCH_SEED", "1"))
 Work = Callable[[], Any]
 
 # A quick job is repeated until it has taken so many seconds, or has run so many times.
-_ENOUGH_SECONDS, _ENOUGH_REPEATS = 0.4, 9
+_ENOUGH_SECONDS, _ENOUGH_REPEATS = 0.3, 7
 # A process's peak memory starts at its parent's size, so a small one launches it.
 _LAUNCHER = """
 import os, resource, sys
