@@ -109,3 +109,25 @@ def test_starts():
     assert cw.sample(space, start=start, method="gibbs", draws=5).draws.shape == (8, 5, 3)
     with pytest.raises(cw.InvalidInput, match=r"x \+ y <= 1"):
         cw.sample(space, start=start | {"x": 0.9})
+
+
+@pytest.mark.parametrize(
+    "law, constraint, mean",
+    [
+        (
+            stats.norm(1, scale=2),
+            "a + b + c >= 20",
+            1 + 12**0.5 * stats.truncnorm(17 / 12**0.5, 99).mean() / 3,
+        ),
+        (
+            stats.gamma(2, scale=0.5),
+            "a + b + c >= 12",
+            stats.gamma(7).sf(24) / stats.gamma(6).sf(24),
+        ),
+    ],
+)
+def test_one_family_far_in_its_tail(law, constraint, mean, tmp_path):
+    run = cw.sample(cw.Inputs(dict.fromkeys("abc", law), [constraint]), seed=0)
+    assert_means(run.draws, [mean] * 3)
+    run.save(tmp_path / "run")
+    assert np.array_equal(cw.load(tmp_path / "run").extend(5).draws, run.extend(5).draws)

@@ -107,7 +107,9 @@ class InputsSampler(Sampler):
             names, sampler = tuple(part["names"]), None
             if numeric and part["kind"] == "direct":
                 sampler = DirectDraws(numeric, names, part["acceptance"])
-            target = _target(numeric, names) if numeric and part["kind"] == "target" else ()
+            target: tuple[Any, ...] = ()
+            if numeric and part["kind"] == "target":
+                target = None, _density(numeric, names, closed_form=False)
             parts.append(
                 _Part(
                     names,
@@ -140,7 +142,8 @@ def plan(space: Inputs, density: None, settings: Settings) -> tuple[Sampler, Cha
                 streams = numpy_streams(own.seed, own.chains)
                 planned.append((names, direct, Chains(np.empty((own.chains, 0)), streams)))
             else:
-                planned.append((names, *planning.plan(*_target(numeric, names), own)))
+                law = _density(numeric, names, closed_form=True)
+                planned.append((names, *planning.plan(numeric.region(names), law, own)))
     if space.discrete:
         names = space.discrete.names
         # A walk that was asked for is meant for the continuous inputs, and so is its thinning.
@@ -181,21 +184,38 @@ def _texts(space: Inputs) -> list[str]:
     return list(dict.fromkeys(row.text for row in space.constraints))
 
 
-def _target(space: Inputs, names: Sequence[str]) -> tuple[Any, Any]:
-    """The region of some inputs, and the product of their densities on it."""
-    marginals = [space.marginals[name] for name in names]
+def _density(space: Inputs, names: Sequence[str], closed_form: bool) -> Any:
+    """The product of the densities of some inputs."""
+    from chordwalk.spaces.densities import Gaussian, LogDensity
+
+    marginals = (space.marginals[name] for name in names)
     laws = {column: m for column, m in enumerate(marginals) if isinstance(m, Distribution)}
     if not laws:
-        return space.region(names), None
-    from chordwalk.spaces.densities import LogDensity
+        return None
+    if closed_form and all(export_marginal(law)["family"] == "norm" for law in laws.values()):
+        means = {names[column]: law.scipy.mean() for column, law in laws.items()}
+        return Gaussian(means, [law.scipy.var() for law in laws.values()])
+    return LogDensity(_ProductDensity(laws), vectorized=True)
 
-    return space.region(names), LogDensity(_ProductDensity(laws), vectorized=True)
 
-
-@dataclass(frozen=True)
 class _ProductDensity:
-    laws: Mapping[int, Distribution]
+    """A call of SciPy's costs the same for one input as for many, so a family shares one."""
+
+    def __init__(self, laws: Mapping[int, Distribution]) -> None:
+        families: dict[Any, list[int]] = {}
+        for column, law in laws.items():
+            family, frozen = export_marginal(law)["family"], law.scipy
+            key = (family, len(frozen.args), *sorted(frozen.kwds)) if family else column
+            families.setdefault(key, []).append(column)
+        self._parts = []
+        for columns in families.values():
+            some = [laws[column].scipy for column in columns]
+            logpdf = some[0].logpdf
+            if len(some) > 1:
+                keywords = {key: np.array([law.kwds[key] for law in some]) for key in some[0].kwds}
+                logpdf = some[0].dist(*np.transpose([law.args for law in some]), **keywords).logpdf
+            self._parts.append((logpdf, columns))
 
     def __call__(self, points: Floats) -> Any:
         with np.errstate(all="ignore"):
-            return sum(law.scipy.logpdf(points[:, column]) for column, law in self.laws.items())
+            return sum(logpdf(points[:, columns]).sum(axis=1) for logpdf, columns in self._parts)
