@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -38,13 +39,18 @@ PointFunction from_pointer(const py::capsule& capsule, bool with_data,
                            const std::vector<std::size_t>& columns) {
   void* const address = capsule.get_pointer();
   void* const data = PyCapsule_GetContext(capsule.ptr());
+  const std::size_t needed = columns.empty() ? 0 : std::ranges::max(columns) + 1;
+  const bool in_order = needed == columns.size() &&
+                        std::ranges::adjacent_find(columns, std::greater_equal{}) == columns.end();
   return [=](std::span<const double> point) {
+    require(needed <= point.size(), "a point has no column ", needed - 1);
     // A copy, since the signature lets the function write to it.
     thread_local std::vector<double> own;
     own.resize(columns.size());
-    for (std::size_t j = 0; j < columns.size(); ++j) {
-      require(columns[j] < point.size(), "a point has no column ", columns[j]);
-      own[j] = point[columns[j]];
+    if (in_order) {
+      std::copy_n(point.begin(), needed, own.begin());
+    } else {
+      std::ranges::transform(columns, own.begin(), [&](std::size_t j) { return point[j]; });
     }
     const auto count = static_cast<Count>(own.size());
     return with_data ? reinterpret_cast<Result (*)(Count, double*, void*)>(address)(
@@ -103,11 +109,21 @@ class WithGil final : public Walk {
 std::shared_ptr<Walk> hit_and_run(const Region& region, const Density& density,
                                   const Array<double>& axes, std::size_t thin, Path path, Scan scan,
                                   const Array<double>& landmarks, double wide_share,
-                                  const Array<double>& box_center) {
+                                  const Array<double>& box_center,
+                                  const Array<double>& site_weights,
+                                  const Array<double>& site_centers,
+                                  const Array<double>& site_roots) {
   const py::gil_scoped_release released;
   auto walk = std::make_shared<HitAndRun>(
       region, density,
-      HitAndRunTuning{thin, path, scan, view(axes), view(landmarks), wide_share, view(box_center)});
+      HitAndRunTuning{thin,
+                      path,
+                      scan,
+                      view(axes),
+                      view(landmarks),
+                      wide_share,
+                      view(box_center),
+                      {view(site_weights), view(site_centers), view(site_roots)}});
   if (walk->grouping() == Grouping::all) return std::make_shared<WithGil>(walk);
   return walk;
 }
@@ -171,7 +187,8 @@ void bind_targets(py::module_& module) {
       .value("box", Path::box);
   module.def("hit_and_run", &hit_and_run, py::arg("region"), py::arg("density"), py::arg("axes"),
              py::arg("thin"), py::arg("path"), py::arg("scan"), py::arg("landmarks"),
-             py::arg("wide_share"), py::arg("box_center"));
+             py::arg("wide_share"), py::arg("box_center"), py::arg("site_weights"),
+             py::arg("site_centers"), py::arg("site_roots"));
   module.def("mirror", &mirror, py::arg("polytope"), py::arg("density"), py::arg("axes"),
              py::arg("thin"), py::arg("jitter"));
 }

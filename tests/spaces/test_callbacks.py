@@ -1,6 +1,7 @@
 import ctypes
 import math
 import subprocess
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -57,6 +58,12 @@ def test_a_numba_cfunc():
     numba = pytest.importorskip("numba")
     function = numba.cfunc("float64(intc, CPointer(float64))")(lambda n, x: -x[0] * x[0] - x[1])
     assert np.array_equal(draws(bowl), draws(function))
+
+
+def test_a_compiled_function_with_a_process_pool(compiled):
+    with ProcessPoolExecutor(2) as pool:
+        run = cw.sample(SQUARE, cw.LogDensity(compiled("bowl")), draws=40, seed=0, executor=pool)
+    assert np.array_equal(run.draws, draws(bowl))
 
 
 def test_a_compiled_membership_test(compiled):

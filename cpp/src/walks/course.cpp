@@ -28,7 +28,8 @@ HitAndRun::Course::Course(Region whole, Density law, const HitAndRunTuning& tuni
       ellipsoids(region.ellipsoids().size()),
       landmarks(tuning.landmarks.begin(), tuning.landmarks.end()),
       wide_share(tuning.wide_share),
-      box_center(tuning.box_center.begin(), tuning.box_center.end()) {
+      box_center(tuning.box_center.begin(), tuning.box_center.end()),
+      sites(tuning.sites, dimension) {
   require(wide_share > 0 && wide_share <= 1, "wide_share must be in (0, 1], not ", wide_share);
   require(path != Path::box ||
               (box_center.size() == dimension && !density.quadratic && !density.log_density),
@@ -37,8 +38,10 @@ HitAndRun::Course::Course(Region whole, Density law, const HitAndRunTuning& tuni
   const bool sweeps = path == Path::axis && scan == Scan::systematic;
   require(landmarks.empty() || (sweeps && dimension > 0 && landmarks.size() % dimension == 0),
           "landmarks must be whole positions, and are only for systematic sweeps along axes");
-  moves_a_sweep = path == Path::axis ? dimension + (landmarks.empty() ? 0 : 2) : 1;
-  require(tuning.thin < std::numeric_limits<std::size_t>::max() / (dimension + 2),
+  require(sites.empty() || !landmarks.empty(), "sites need landmarks");
+  const std::size_t closing_moves = (landmarks.empty() ? 0 : 2) + (sites.empty() ? 0 : 2);
+  moves_a_sweep = path == Path::axis ? dimension + closing_moves : 1;
+  require(tuning.thin < std::numeric_limits<std::size_t>::max() / (dimension + 4),
           "thin is too large");
   moves_a_draw = dimension == 0 ? 0 : tuning.thin * (sweeps ? moves_a_sweep : 1);
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "chordwalk/walks/hit_and_run.hpp"
+#include "walks/sites.hpp"
 
 namespace chordwalk {
 
@@ -48,6 +49,7 @@ struct HitAndRun::Course {
   std::vector<double> landmarks;
   double wide_share;
   std::vector<double> box_center;
+  Sites sites;
   std::size_t moves_a_sweep;
   std::size_t moves_a_draw;
 };

@@ -29,7 +29,8 @@ Runner::Runner(const HitAndRun::Course& course)
       normals_(kLinesAtOnce, course.dimension),
       directions_(normals_),
       lines_(kLinesAtOnce, course.length),
-      parabolas_(course.forms.size()) {}
+      parabolas_(course.forms.size()),
+      jump_scratch_(course.sites.scratch_size()) {}
 
 void Runner::begin(Chain& chain, std::span<double> draws) {
   require(chain.position.size() == course_.dimension, "start has ", chain.position.size(),
@@ -116,8 +117,10 @@ void Runner::move() {
     aim(course_.axis_lines[random ? chain_->rng.below(course_.dimension) : turn], here_);
   } else if (turn == course_.dimension) {
     aim_at_random(1);
-  } else {
+  } else if (turn == course_.dimension + 1) {
     return leap();
+  } else {
+    return jump(turn == course_.dimension + 2);
   }
   move_on_line();
 }
@@ -182,6 +185,16 @@ void Runner::leap() {
   aim(lines_[0], here_);
   draw_level();
   step(here_, 1, trial_);
+  asking_ = Trial::proposal;
+}
+
+void Runner::jump(bool fresh) {
+  const double rise =
+      course_.sites.propose(here_.state[0], normals_[0], fresh, chain_->rng, jump_scratch_);
+  if (!std::isfinite(rise)) return;
+  locate(normals_[0]);
+  draw_level();
+  level_ += rise;
   asking_ = Trial::proposal;
 }
 

@@ -38,6 +38,7 @@ class Runner {
   void follow_search();
   void try_box();
   void leap();
+  void jump(bool fresh);
   void fly();
   [[nodiscard]] std::size_t row_ahead() const;
   void reflect(std::size_t form, std::size_t row);
@@ -83,6 +84,7 @@ class Runner {
   double candidate_log_density_ = 0;
   int tries_ = 0;
   SliceSearch search_;
+  std::vector<double> jump_scratch_;
 };
 
 }  // namespace chordwalk

@@ -45,6 +45,9 @@ def hit_and_run(
     landmarks: ArrayLike,
     wide_share: float,
     box_center: ArrayLike,
+    site_weights: ArrayLike,
+    site_centers: ArrayLike,
+    site_roots: ArrayLike,
 ) -> Walk: ...
 def mirror(
     polytope: Polytope, density: Quadratic, axes: ArrayLike, thin: int, jitter: float

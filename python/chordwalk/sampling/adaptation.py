@@ -1,7 +1,7 @@
 """Learning the shape of a target from pilot chains, where it cannot be computed."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,10 @@ from chordwalk.spaces.preparation.system import IllConditioned
 
 # Landmarks are drawn equally from this many cells, so a small, far piece has its share of leaps.
 _CELLS, _LANDMARKS_A_CELL = 8, 32
+_CHAINS = 8
 _ROUNDS, _ROUNDS_WHILE_SPREADING = 12, 80
+# The share of wide moves that makes none.
+_NO_WIDE_MOVES = 1e-300
 # A quadratic is fitted to a log-density after each round, until this many have not fitted.
 _MISFITS = 3
 # Past this ratio of length to width, double precision cannot follow a slanting ridge.
@@ -34,6 +37,8 @@ class Shape:
     landmarks: Floats
     # Where the pilot chains ended, those farthest apart first.
     ends: Floats
+    # What the walk needs to jump between sites, if there are any.
+    jumps: WalkSpec = field(default_factory=dict)
 
 
 class _Fitted(NamedTuple):
@@ -50,14 +55,20 @@ def sweeps(
     return {"method": "coordinate", "axes": axes, "scan": "systematic"}
 
 
-def adapt(landscape: Landscape, points: Floats, settings: Settings) -> Shape:
-    """Run rounds of sweeps from `points`, and round the axes to each, until they stay put."""
-    target, axes, landmarks = landscape.target, _symmetric(landscape.axes), points
+def local_sweeps(landscape: Landscape, axes: Floats) -> WalkSpec:
+    """Sweeps that look only a few axis lengths ahead, and so keep to one mode."""
+    return sweeps(landscape, axes, np.zeros((1, len(axes))), _NO_WIDE_MOVES)
+
+
+def adapt(landscape: Landscape, points: Floats, settings: Settings, local: bool = False) -> Shape:
+    """Run rounds of sweeps from `points`, and round the axes to each, until they stay put.
+
+    With `local`, it is the shape of the part of the target that is around the points.
+    """
+    target, axes, landmarks = landscape.target, symmetric(landscape.axes), points
     size = target.dimension
     rng = np.random.default_rng(derived_seed(settings.seed, "landmarks"))
-    # More chains find more modes, and in few dimensions they cost little.
-    count = 8 if not target.asks or size > 40 else 16 if size > 10 else 32
-    starts = points[spread_out(_whitened(points, axes), count // 2)]
+    starts = points[spread_out(whitened(points, axes), _CHAINS // 2)]
     chains = Chains.start(
         np.vstack([starts, np.resize(points[::-1], starts.shape)]),
         derived_seed(settings.seed, "pilot"),
@@ -66,27 +77,28 @@ def adapt(landscape: Landscape, points: Floats, settings: Settings) -> Shape:
         _climb(landscape, chains.positions, axes, settings)
     thin, trusted = 1, False
     fits_left = _MISFITS if target.log_density and size > 1 else 0
-    for number in range(_ROUNDS_WHILE_SPREADING):
-        walk = target.walk(sweeps(landscape, axes, landmarks, 0.1 if trusted else 1), thin)
+    for number in range(_ROUNDS if local else _ROUNDS_WHILE_SPREADING):
+        spec = sweeps(landscape, axes, landmarks, 0.1 if trusted else 1)
+        walk = target.walk(local_sweeps(landscape, axes) if local else spec, thin)
         blocks = []
-        for _ in range(2 if number == 0 else max(3, (size + 25) // count)):
+        for _ in range(2 if number == 0 else max(3, (size + 25) // _CHAINS)):
             settings.report("rounding to the density")
             blocks.append(landscape.locate(run(walk, chains, 8, settings.threads)))
         positions = np.concatenate(blocks, axis=1)[:, 4:]
         pooled = positions.reshape(-1, size)
-        stretch, unchanged, correlation = _stretch(positions, axes)
-        axes = _symmetric(axes @ stretch)
+        stretch, unchanged, correlation = called_for(positions, axes)
+        axes = symmetric(axes @ stretch)
         # A piece that the chains have left is not forgotten.
         known = np.vstack([pooled, points]) if target.tests else pooled
         landmarks = _landmarks(known, axes, rng)
-        if target.log_density and number == 0:
+        if target.log_density and number == 0 and not local:
             propriety.require_integrable_edges(landscape, pooled.mean(axis=0))
         if landscape.loose:
             _require_proper(landscape, axes, chains.positions, probe=number == 0)
         lengths = np.linalg.svd(stretch, compute_uv=False)
         trusted = lengths[0] < 4 and lengths[-1] > 0.2
         if unchanged and number > 0:
-            if correlation < 0.8 or thin > 1:
+            if correlation < 0.8 or thin > 1 or local:
                 break
             thin = 3
         elif fits_left:
@@ -99,7 +111,7 @@ def adapt(landscape: Landscape, points: Floats, settings: Settings) -> Shape:
             break
     if landscape.loose:
         _require_proper(landscape, axes, chains.positions, probe=True)
-    order = spread_out(_whitened(chains.positions, axes), count)
+    order = spread_out(whitened(chains.positions, axes), _CHAINS)
     return Shape(axes, landmarks, chains.positions[order])
 
 
@@ -115,11 +127,11 @@ def _climb(landscape: Landscape, positions: Floats, axes: Floats, settings: Sett
             heights = np.maximum(heights, there)
 
 
-def _whitened(positions: Floats, axes: Floats) -> Floats:
+def whitened(positions: Floats, axes: Floats) -> Floats:
     return np.linalg.solve(axes, positions.T).T.astype(float, copy=False)
 
 
-def _symmetric(axes: Floats) -> Floats:
+def symmetric(axes: Floats) -> Floats:
     """The root of the same covariance that is nearest to the coordinates' own axes, along which
     both facets and skewed marginals tend to lie."""
     units = np.linalg.norm(axes, axis=1)[:, None]
@@ -128,7 +140,7 @@ def _symmetric(axes: Floats) -> Floats:
 
 
 def _landmarks(positions: Floats, axes: Floats, rng: np.random.Generator) -> Floats:
-    points = _whitened(positions - positions[0], axes)
+    points = whitened(positions - positions[0], axes)
     centres = points[spread_out(points, _CELLS)]
     cells = np.argmin([((points - centre) ** 2).sum(axis=1) for centre in centres], axis=0)
     members = (np.flatnonzero(cells == cell) for cell in np.unique(cells))
@@ -137,7 +149,7 @@ def _landmarks(positions: Floats, axes: Floats, rng: np.random.Generator) -> Flo
 
 def _catch_up(landscape: Landscape, chains: Chains, mean: Floats) -> None:
     """Move the pilot chains that are still far out in the tail to a fitted mean."""
-    heights = landscape.target.heights
+    heights = landscape.target.probe
     behind = heights(chains.positions) < heights(mean[None]) - 2 * len(mean) - 30
     chains.positions[behind] = mean
 
@@ -151,12 +163,12 @@ def _require_proper(landscape: Landscape, axes: Floats, positions: Floats, probe
         propriety.require_falling_tails(landscape, axes, positions)
 
 
-def _stretch(positions: Floats, axes: Floats) -> tuple[Floats, bool, float]:
+def called_for(positions: Floats, axes: Floats) -> tuple[Floats, bool, float]:
     """The change of axes that the draws call for beyond their noise; whether that is next to
     none; and the largest correlation of successive draws along an axis."""
     chains, length, size = positions.shape
     # Within chains, since chains in different modes say nothing of the shape of either.
-    series = _whitened((positions - positions[:, :1]).reshape(-1, size), axes).reshape(
+    series = whitened((positions - positions[:, :1]).reshape(-1, size), axes).reshape(
         positions.shape
     )
     away = (series - np.median(series, axis=1, keepdims=True)).reshape(-1, size)
@@ -227,7 +239,7 @@ def _fitted(landscape: Landscape, axes: Floats, positions: Floats) -> _Fitted | 
     except (IllConditioned, FloatingPointError):
         return None
     root = rounded.reduced.matrix[reduced.tableau.basis] @ rounded.axes
-    return _Fitted(landscape.locate(rounded.reduced.offsets), _symmetric(root))
+    return _Fitted(landscape.locate(rounded.reduced.offsets), symmetric(root))
 
 
 def _left_inverse(embedding: Floats, axes: Floats) -> Floats:

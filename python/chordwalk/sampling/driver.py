@@ -30,10 +30,10 @@ class Execution:
     after_chunk: Callable[[Recording], None] | None = None
 
     def recording(self, run: Run, continuation: Continuation, transition: Transition) -> Recording:
-        threads = (
-            1 if self.threads is None and self.executor else planning.thread_count(self.threads)
-        )
-        stepper = Stepper(transition, threads, self.executor)
+        # Compiled functions cannot travel, and need no processes to use every core.
+        executor = None if transition.sampler.compiled else self.executor
+        threads = 1 if self.threads is None and executor else planning.thread_count(self.threads)
+        stepper = Stepper(transition, threads, executor)
         return Recording(run, continuation, stepper, self.progress, self.after_chunk)
 
 

@@ -1,6 +1,7 @@
 """A density on a region, in the reduced coordinates in which chains move."""
 
 import functools
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from scipy import sparse
 
 from chordwalk._core import polytopes, targets, walks
 from chordwalk.arrays import Floats
-from chordwalk.errors import EmptyRegion, UnboundedRegion, listing
+from chordwalk.errors import CallbackError, EmptyRegion, UnboundedRegion, listing
 from chordwalk.spaces.callbacks import Callback
 from chordwalk.spaces.densities import ImproperDensity
 from chordwalk.spaces.forms import Form, columns_of, spectrum
@@ -72,7 +73,7 @@ class Target:
             getattr(walks.Scan, spec.get("scan", "systematic")),
             spec.get("landmarks", ()),
             spec.get("wide_share", 1),
-            spec.get("center", ()),
+            *(spec.get(key, ()) for key in ("center", "weights", "centers", "roots")),
         )
 
     def heights(self, positions: Floats) -> Floats:
@@ -90,6 +91,23 @@ class Target:
         if self._log_density:
             heights[inside] = self._log_density.evaluate(points[inside], "log-density")
         return heights
+
+    def whole_heights(self, positions: Floats) -> Floats:
+        """As `heights`, with a Gaussian or exponential density too."""
+        heights = self.heights(positions)
+        if self.quadratic:
+            heights += Form(np.zeros(self.dimension), **self.quadratic)(positions)
+        return heights
+
+    def probe(self, positions: Floats) -> Floats:
+        """Whole heights far from any chain. There, a function that fails shows no mass."""
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                return np.fmax(self.whole_heights(positions), -np.inf)
+        except CallbackError:
+            if len(positions) <= 4:
+                return np.full(len(positions), -np.inf)
+            return np.concatenate([self.probe(half) for half in np.array_split(positions, 2)])
 
     @contextmanager
     def naming(self) -> Iterator[None]:

@@ -72,6 +72,8 @@ class Sampler(ABC):
     tuning: Mapping[str, Any]
     # Reasons why chains that agree would still prove nothing. With any, no run is "converged".
     doubts: tuple[str, ...] = ()
+    # Whether it calls a compiled function, whose address means nothing in another process.
+    compiled: bool = False
 
     @abstractmethod
     def advance(self, chains: Chains, out: Floats, threads: int) -> None:

@@ -13,8 +13,8 @@ from chordwalk.sampling.streams import derived_seed
 from chordwalk.sampling.tuning import run
 from chordwalk.spaces.forms import columns_of
 
-# Enough to meet a piece that holds half a per cent of the region.
-_WANTED, _FIRST_BATCH = 1024, 256
+# Enough to meet a piece that holds a thousandth of the region.
+_WANTED, _FIRST_BATCH = 4096, 256
 # The search ends after this many points, and in many dimensions after this many coordinates.
 _MOST_POINTS, _MOST_COORDINATES = 400_000, 4_000_000
 # On an unbounded region, the spreads to try in turn. The first two are always tried.
@@ -51,6 +51,10 @@ def find_points(landscape: Landscape, starts: Floats | None, settings: Settings)
         enough = count >= (_WANTED if target.tests else _FIRST_BATCH)
         if (count and tried >= 2 * _FIRST_BATCH) if landscape.loose else enough:
             break
+    if not count and not known:
+        positions = _drawn_in(landscape, positions[:_FIRST_BATCH])
+        found.append(positions[np.isfinite(target.heights(positions))])
+        count = len(found[-1])
     if not count and not known:
         causes = ["contains was False"] * bool(target.tests)
         causes += ["the log-density was -inf"] * bool(target.log_density)
@@ -95,6 +99,24 @@ def spread_out(points: Floats, count: int) -> Indices:
         distance = np.minimum(distance, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
         chosen.append(int(np.argmax(distance)))
     return np.resize(chosen, count)
+
+
+def uniform_points(landscape: Landscape, count: int, settings: Settings) -> Floats:
+    """At least so many positions, spread over a convex part that is bounded."""
+    return np.vstack([*_candidates(landscape, count, settings)])
+
+
+def _drawn_in(landscape: Landscape, positions: Floats) -> Floats:
+    """Positions nearer and nearer to the middle, to zero, and to the lowest and highest corners.
+
+    In many dimensions a set fills next to none of its box, but it tends to lie at one of these.
+    """
+    hull = landscape.region.hull
+    corners = np.array([np.clip(0, hull.lower, hull.upper), hull.lower, hull.upper])
+    anchors = [np.zeros(positions.shape[1])]
+    anchors += [*landscape.locate(corners[np.isfinite(corners).all(axis=1)])]
+    shares = np.geomspace(0.5, 1e-6, len(positions))[:, None]
+    return np.vstack([anchor + shares * (positions - anchor) for anchor in anchors])
 
 
 def _hints(landscape: Landscape) -> Iterator[Floats]:

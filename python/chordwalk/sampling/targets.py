@@ -14,8 +14,10 @@ from chordwalk.resources import one_blas_thread
 from chordwalk.sampling.adaptation import Shape, adapt, sweeps
 from chordwalk.sampling.landscape import Landscape, Target, WalkSpec, survey
 from chordwalk.sampling.polytopes import distinct_columns, start_points
+from chordwalk.sampling.rungs import with_rungs
 from chordwalk.sampling.sampler import Chains, Sampler, Settings, Variables
 from chordwalk.sampling.scatter import find_points, pulled_inside, try_rejection
+from chordwalk.sampling.sites import chart
 from chordwalk.sampling.streams import derived_seed
 from chordwalk.sampling.tuning import Candidate, Pilot, Tuned, run
 from chordwalk.spaces.densities import Exponential, Gaussian, LogDensity
@@ -29,6 +31,9 @@ _MOST_BURN_INS = 200
 # Independent draws are taken if each needs at most this many tries, or costs at most this many
 # times what chains do.
 _FEW_TRIES, _PRICE_OF_SAFETY = 100, 10
+# With this many sweeps a draw, a ridge is worth looking for; but not in more dimensions than this,
+# where the pilot could not estimate its shapes.
+_SLOW_SWEEPS, _MOST_RUNGED = 9, 40
 
 
 class TargetSampler(Sampler):
@@ -39,6 +44,8 @@ class TargetSampler(Sampler):
         self.variables = Variables(target.names, target.polytope["factors"] == 0)
         self.tuning = {key: spec[key] for key in ("method", "scan", "jitter") if key in spec}
         self.tuning |= {"thin": thin, "dimension": target.dimension}
+        callbacks = [target.log_density, *(test.callback for test in target.tests)]
+        self.compiled = any(callback.compiled for callback in callbacks if callback)
 
     @functools.cached_property
     def walk(self) -> walks.Walk:
@@ -146,8 +153,12 @@ def _warm_up(
     if independent and tries <= _FEW_TRIES:
         return independent
 
+    atlas = None
     if target.asks:
-        shape = adapt(landscape, find_points(landscape, starts, settings), settings)
+        found = find_points(landscape, starts, settings)
+        shape = adapt(landscape, found, settings)
+        if atlas := chart(landscape, shape, found, settings):
+            shape = atlas.shape
     elif target.ellipsoids:
         shape = adapt(landscape, origin, settings)
     else:
@@ -157,7 +168,16 @@ def _warm_up(
     trial = Chains.start(_rows(shape.ends, walks.LANES), derived_seed(settings.seed, "tuning"))
     pilot = Pilot(trial, distinct_columns(landscape.reduced), settings.threads, settings.report)
     options = _Options(landscape, shape)
-    fastest = pilot.choose(options.automatic(shape.axes), max_cost=options.most_cost)
+    ridged = target.log_density and 1 < target.dimension <= _MOST_RUNGED
+    fastest = pilot.choose(options.automatic(shape.axes), options.cost_of(5 if ridged else 10**6))
+    # Where jumps between hills leave the chains slow, the hills are likely parts of one ridge.
+    if ridged and fastest.thin >= (3 if atlas else _SLOW_SWEEPS):
+        options = _Options(landscape, with_rungs(landscape, shape, trial.positions, settings))
+        rounded, own = (
+            pilot.choose([each], options.cost_of(10**6)) for each in options.automatic(shape.axes)
+        )
+        # In a neck, which a short pilot seldom enters, only the variables' own axes find room.
+        fastest = own if own.cost < 3 * rounded.cost else rounded
     if independent and tries * _CALL_COST <= _PRICE_OF_SAFETY * fastest.cost:
         return independent
     fastest = replace(fastest, thin=min(fastest.thin, options.most_sweeps))
@@ -174,15 +194,19 @@ def _warm_up(
     chains = Chains.start(
         _rows(shape.ends if starts is None else starts, settings.chains), settings.seed
     )
+    moves = max(thin, fastest.thin * (1 if "landmarks" in chosen else target.dimension))
     if starts is None and target.asks:
         # These starts are in the target already, and only need to part company. They keep to the
         # chosen walk, so that if it cannot cross between pieces, the chains will disagree.
-        moves = max(thin, fastest.thin * (1 if "landmarks" in chosen else target.dimension))
         settings.report("warming up")
         run(target.walk(chosen, moves), chains, 8, settings.threads)
     else:
         _burn_in(fastest, chains, shape, trial.positions, settings)
-    return TargetSampler.starting(target, chosen, thin, trial.positions), chains
+    sampler = TargetSampler.starting(target, chosen, thin, trial.positions)
+    if atlas:
+        everywhere = starts is None and settings.chains >= len(atlas.origins)
+        sampler.doubts = atlas.doubts(target.walk(chosen, moves), everywhere, settings)
+    return sampler, chains
 
 
 def _rows(positions: Floats, count: int) -> Floats:
@@ -223,14 +247,20 @@ class _Options:
         self.product_cost = 20 + 0.1 * length * self.size
         # Where calls are the cost, to thin saves nothing, and to tune it further would be slow.
         self.most_sweeps = (21 if self.size <= 10 else 5) if self.target.asks else 10**6
-        self.most_cost = min(1e8, 0.9 * self.most_sweeps * self.size * self.step_cost)
+
+    def cost_of(self, sweeps: int) -> float:
+        """A cost for a draw at which tuning stops with so many sweeps, or with the most."""
+        return min(1e8, 0.9 * min(sweeps, self.most_sweeps) * self.size * self.step_cost)
 
     def automatic(self, axes: Floats) -> list[Candidate[WalkSpec]]:
         # Where mass piles up on the facets, any step that is not along them is cut short.
         choices = [axes]
         if axes is self.shape.axes and self.size > 1:
             choices.append(self._scaled(np.eye(self.size), alike=False))
-        specs = [sweeps(self.landscape, each, self.shape.landmarks) for each in choices]
+        specs = [
+            sweeps(self.landscape, each, self.shape.landmarks) | self.shape.jumps
+            for each in choices
+        ]
         candidates = [self._candidate(spec, self.size * self.step_cost, 1) for spec in specs]
         if self.target.quadratic and not (self.target.asks or self.target.ellipsoids):
             mirrors = [self._mirror(axes, 1.0), *(self._mirror(each, 0.3) for each in choices)]

@@ -36,13 +36,17 @@ class Callback:
     vectorized: bool = False
 
     def __post_init__(self) -> None:
-        if _low_level(self.function) is None:
+        if not self.compiled:
             if not callable(self.function):
                 raise InvalidInput(f"The {self.role} must be a function, not {self.function!r}.")
         elif self.vectorized:
             raise InvalidInput("A compiled function takes one point. Leave vectorized out.")
         else:
             self.core([])
+
+    @property
+    def compiled(self) -> bool:
+        return _low_level(self.function) is not None
 
     def core(self, columns: Sequence[int]) -> targets.PointFunction:
         """The function as the core calls it, on these columns of a point.

@@ -19,6 +19,16 @@ enum class Path {
   box,     ///< No path: independent draws by rejection from a box around the region. Uniform only.
 };
 
+/// Normal laws that are each fitted to a part of the target, such as a mode.
+struct SiteTuning {
+  /// Best in proportion to the mass of each part.
+  std::span<const double> weights = {};
+  /// A position for each.
+  std::span<const double> centers = {};
+  /// The lower Cholesky factor of each one's covariance, as a square matrix, row after row.
+  std::span<const double> roots = {};
+};
+
 struct HitAndRunTuning {
   /// Moves for each stored draw; for axes under systematic scan, sweeps.
   std::size_t thin = 1;
@@ -34,6 +44,8 @@ struct HitAndRunTuning {
   double wide_share = 1;
   /// The box holds box_center + axes * u, for u in [-1, 1] along each axis.
   std::span<const double> box_center = {};
+  /// With landmarks, each sweep then ends with two jumps between these, by Metropolis's rule.
+  SiteTuning sites = {};
 };
 
 /// Draws a line through the current point, then a point on it (Smith 1984), for any density on
