@@ -143,6 +143,22 @@ def test_stans_saved_warm_up_is_left_out(tmp_path, saved, first):
     assert not found.doubts
 
 
+def test_stans_columns_under_reworded_names(tmp_path):
+    header = "Lp,Accept Stat,Stepsize,Treedepth,N Leapfrog,Divergent,Energy,mu\n"
+    (tmp_path / "s.csv").write_text(header + "-1,0.9,0.1,2,3,1,4,0.5\n" * 3)
+    found = cw.read_draws(tmp_path / "s.csv")
+    assert found.names == ("lp__", "mu")
+    assert "(3)" in found.doubts[0]
+
+
+def test_cmdstanpys_frame_keeps_its_chains(tmp_path):
+    keys = {"chain": "chain__", "draw": "iter__"}
+    FRAME.rename(columns=keys).assign(lp__=0.5, energy__=1.5).to_csv(tmp_path / "d.csv")
+    found = cw.read_draws(tmp_path / "d.csv")
+    assert found.names == ("a", "b", "lp__")
+    np.testing.assert_array_equal(found.draws[..., :2], DRAWS)
+
+
 def test_divergences_count_against_the_chains(tmp_path):
     verdict = cw.diagnose(cw.read_draws(write_stan(tmp_path / "s.csv", CHAINS[0], [1, 0] * 10)))
     assert "divergent transitions (10)" in verdict.reasons[0]
@@ -210,6 +226,7 @@ def test_arviz_files_both_ways(tmp_path):
         ({"1.csv": "draw,a\n1,1\n2,1\n1,3\n2,1\n"}, "column named chain"),
         ({"1.csv": "chain,a\n1,1\n,2\n"}, "Row 3 has no chain"),
         ({"1.csv": "chain,draw\n1,1\n"}, "no draws"),
+        ({"1.csv": "x,road\n1,wet\n2,WET\n3,wet\n"}, "both 'WET' and 'wet'"),
         ({"1.nc": "text"}, "NetCDF|install"),
         ({"1.npz": "text"}, "1.npz"),
     ],

@@ -114,6 +114,10 @@ def test_gaps_keep_their_rows_and_rows_their_numbers(read):
         ("x,y\n1,2\n3,4\n\n5,6\n7", "t.csv", "row 6: there are 1 fields"),
         ("x,y\n1,2\n3,about 4\n5,6\n", "t.csv", "column 'y', row 3: 'about 4' is not a number"),
         ("x,y\n1,about 2\n3,4\n5,6\n", "t.csv", "row 2: 'about 2'"),
+        ("x,y\r\n1,2\r\n\r\n3,4\r\n5", "t.csv", "row 5: there are 1 fields"),
+        ("x;y\n1,5;2\n3;4\n5;6\n7;8\n9", "t.csv", "row 6: there are 1 fields"),
+        ('x,y\n1,a\n2,"b\n3,c\n', "t.csv", "row 3: a quote is never closed"),
+        ("x,y\n" + "".join(f"({n}.5),1\n" for n in range(9)), "t.csv", "is more than a number"),
         ("x;y\n1.234;2\n999;3\n", "t.csv", "could be 1.234 or 1234"),
         ("x;y\n1,5;2\n2,5;2\n2.5;3\n", "t.csv", "decimal mark"),
         ("x,y\n1,5,2\n1,7,3\n", "t.csv", "2 column names, and 3 fields"),
@@ -122,12 +126,39 @@ def test_gaps_keep_their_rows_and_rows_their_numbers(read):
         (CLEAN, "t.parquet", "as Parquet"),
         (CLEAN, "t.csv.gz", "Cannot read"),
         (gzip.compress(CLEAN.encode())[:-12], "t.csv.gz", "Cannot read"),
+        (CLEAN.encode() + "é".encode()[:1], "t.csv", "as text"),
         (bytes(range(256)), "t.csv", "as text"),
     ],
 )
 def test_refusals_name_the_cause(read, content, name, cause):
     with pytest.raises(cw.InvalidFile, match=cause):
         read(content, name)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@given(
+    st.lists(st.tuples(*[st.floats(allow_nan=False)] * 2), min_size=1, max_size=8),
+    st.sampled_from([",.", "\t.", " .", "|.", ";,", "\t,"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["{:.17e}", "{:+.17e}", '"{:.17e}"', "{:.17E} "]),
+)
+def test_numbers_are_parsed_exactly(tmp_path_factory, rows, marks, end, form):
+    rows, path = [(0.5, 0.25), *rows], tmp_path_factory.getbasetemp() / "exact.csv"
+    lines = [[form.format(value).replace(".", marks[1]) for value in row] for row in rows]
+    path.write_bytes(end.join(map(marks[0].join, [["x", "y"], *lines])).encode())
+    np.testing.assert_array_equal(read_table(path), rows)
+
+
+def test_a_late_word_among_numerals_keeps_their_spelling(read):
+    frame = read("code,y\n" + "01,1.5\n1,2.5\n" * 100 + "x,1\nx,2\n")
+    assert frame["code"].unique().tolist() == ["01", "1", "x"]
+
+
+def test_a_long_preamble_above_a_wide_table(read):
+    names, row = ",".join(f"v{n}" for n in range(200)), ",".join(["0.12345"] * 200)
+    frame = read(f"Setting,7{',' * 198}\n" * 30 + f"{names}\n" + f"{row}\n" * 80)
+    assert frame.shape == (80, 200)
+    assert frame.columns[-1] == "v199"
 
 
 @settings(derandomize=True, deadline=None, max_examples=300, database=None)

@@ -14,15 +14,18 @@ namespace {
 
 constexpr std::string_view kBlanks = " \t";
 constexpr double kWord = std::numeric_limits<double>::quiet_NaN();
-// So many rows, of so many bytes in all, show a layout as well as any more would.
-constexpr std::size_t kFewestRows = 16;
-constexpr std::size_t kEnoughBytes = 1 << 16;
+// A row with so many digits is no title, and so many of them show a layout as well as more would.
+constexpr std::ptrdiff_t kManyDigits = 100;
+constexpr std::size_t kEnoughRows = 12;
+
+bool ends_line(char letter) { return letter == '\n' || letter == '\r'; }
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
 /// Whether the line with which `rest` starts is a comment, a Markdown fence or bare separators.
 bool holds_nothing(std::string_view rest) {
   if (rest.starts_with("# ") || rest.starts_with("##") || rest.starts_with("```")) return true;
   if (rest.starts_with('#')) rest.remove_prefix(1);
-  while (!rest.empty() && rest.front() != '\n') {
+  while (!rest.empty() && !ends_line(rest.front())) {
     const char next = rest.front();
     const bool bare = next == ' ' || next == '\t' || next == ',' || next == ';' || next == '|';
     if (!bare && !rest.starts_with("\"\"")) return false;
@@ -61,7 +64,8 @@ class Cursor {
   bool next_row() {
     for (++row_; at_ < text_.size(); ++row_) {
       if (!holds_nothing(text_.substr(at_))) return in_row_ = true;
-      at_ = std::min(text_.find('\n', at_), text_.size() - 1) + 1;
+      while (!ends_line(peek())) ++at_;
+      leave_line();
     }
     return false;
   }
@@ -93,7 +97,7 @@ class Cursor {
   [[nodiscard]] char peek() const { return at_ < text_.size() ? text_[at_] : '\n'; }
 
   [[nodiscard]] bool ends_field(std::size_t at) const {
-    return at >= text_.size() || text_[at] == separator_ || text_[at] == '\n' ||
+    return at >= text_.size() || text_[at] == separator_ || ends_line(text_[at]) ||
            (separator_ == ' ' && text_[at] == '\t');
   }
 
@@ -104,8 +108,13 @@ class Cursor {
   void leave_field(std::size_t end) {
     at_ = end;
     if (separator_ == ' ') skip_blanks();
-    in_row_ = peek() != '\n';
-    if (at_ < text_.size() && (separator_ != ' ' || !in_row_)) ++at_;
+    in_row_ = !ends_line(peek());
+    if (!in_row_) leave_line();
+    if (in_row_ && separator_ != ' ') ++at_;
+  }
+
+  void leave_line() {
+    at_ = std::min(at_ + (text_.substr(at_).starts_with("\r\n") ? 2 : 1), text_.size());
   }
 
   void take_quoted(std::string& field) {
@@ -131,11 +140,13 @@ class Cursor {
 
 std::vector<Row> first_rows(std::string_view text, char separator, std::size_t count) {
   std::vector<Row> rows;
+  std::size_t numeric = 0;
   for (Cursor cursor(text, {}, separator); rows.size() < count && cursor.next_row();) {
     Row& row = rows.emplace_back(Row{cursor.place(), {}});
     while (cursor.in_row()) cursor.take(row.fields.emplace_back());
-    const std::size_t bytes = cursor.place().offset - rows.front().place.offset;
-    if (rows.size() >= kFewestRows && bytes >= kEnoughBytes) break;
+    const auto line = text.substr(row.place.offset, cursor.place().offset - row.place.offset);
+    if (std::ranges::count_if(line, is_digit) >= kManyDigits) ++numeric;
+    if (numeric >= kEnoughRows && 3 * numeric >= 2 * rows.size()) break;
   }
   return rows;
 }
@@ -143,7 +154,11 @@ std::vector<Row> first_rows(std::string_view text, char separator, std::size_t c
 std::size_t most_rows(std::string_view text, std::size_t width) {
   require(width > 0, "a table needs a column");
   std::size_t lines = 1;
-  for (std::size_t at = 0; (at = text.find('\n', at)) != std::string_view::npos; ++at) ++lines;
+  for (const char end : {'\n', '\r'}) {
+    for (std::size_t at = 0; (at = text.find(end, at)) != std::string_view::npos; ++at) {
+      if (!text.substr(at).starts_with("\r\n")) ++lines;
+    }
+  }
   return std::min(lines, text.size() / width + 1);
 }
 

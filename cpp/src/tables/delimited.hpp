@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-/// The fields of a table in text whose lines end in line feeds. Which separator and decimal mark it
+/// The fields of a table in text, with any line ends. Which separator and decimal mark it
 /// has, where its header stands and what its words mean are all decided in Python.
 ///
 /// The separator ' ' stands for any run of blanks, and '\n' makes each line one field. Comments and
@@ -24,7 +24,7 @@ struct Row {
   std::vector<std::string> fields;
 };
 
-/// At most `count` rows, and fewer if they are long.
+/// At most `count` rows, and fewer if they are full of numbers.
 std::vector<Row> first_rows(std::string_view text, char separator, std::size_t count);
 
 /// No more rows of this width fit in the text.

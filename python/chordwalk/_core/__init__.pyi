@@ -1,3 +1,3 @@
-from . import accumulators, diagnostics, gibbs, polytopes, targets, walks
+from . import accumulators, diagnostics, gibbs, polytopes, tables, targets, walks
 
-__all__ = ["accumulators", "diagnostics", "gibbs", "polytopes", "targets", "walks"]
+__all__ = ["accumulators", "diagnostics", "gibbs", "polytopes", "tables", "targets", "walks"]

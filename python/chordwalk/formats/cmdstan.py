@@ -2,34 +2,56 @@
 
 import math
 import re
+from dataclasses import replace
 
-import pandas as pd
+import numpy as np
 
 from chordwalk.errors import InvalidFile
+from chordwalk.formats.columns import folded, is_key
+from chordwalk.formats.sheet import Sheet
 
-_SETTING = re.compile(r'^"?# *(\w+) ?= ?([\w.]+)', re.MULTILINE)
+_SETTING = re.compile(r'(?:^|\r)"?# *(\w+) ?= ?([\w.]+)', re.MULTILINE)
 _SETTINGS_END = 2**15
+# The first columns of every file from Stan's default sampler.
+_NUTS = ("lp", "accept_stat", "stepsize", "treedepth", "n_leapfrog", "divergent", "energy")
 
 
-def without_warm_up(frame: pd.DataFrame, text: bytes, source: str) -> pd.DataFrame:
+def without_warm_up(sheet: Sheet, text: bytes) -> Sheet:
     """The rows after warm-up, which the file holds only if its settings say so."""
-    comments = text[:_SETTINGS_END].decode(errors="ignore")
-    settings = dict(reversed(_SETTING.findall(comments)))
-    if "stan_version_major" not in settings:
-        return frame
+    if b"stan_version_major" not in (comments := text[:_SETTINGS_END]):
+        return sheet
+    settings, source = (
+        dict(reversed(_SETTING.findall(comments.decode(errors="ignore")))),
+        sheet.source,
+    )
     if (method := settings.get("method", "sample")) not in ("sample", "generate_quantities"):
         raise InvalidFile(f"{source} comes from Stan's method {method}, which makes no chains.")
     if (
         settings.get("save_warmup") not in ("1", "true")
         or settings.get("algorithm") == "fixed_param"
     ):
-        return frame
+        return sheet
     try:
         warm_up = math.ceil(int(settings["num_warmup"]) / int(settings["thin"]))
-    except (KeyError, ValueError, ZeroDivisionError):
+    except (KeyError, ValueError, ArithmeticError):
         raise InvalidFile(
             f"{source} holds warm-up, but its comments give no num_warmup and thin to count it by."
         ) from None
-    if warm_up >= len(frame):
+    if warm_up >= len(sheet.rows):
         raise InvalidFile(f"{source} ends within its {warm_up:,} draws of warm-up. Let it finish.")
-    return frame.iloc[warm_up:]
+    return sheet.part(slice(warm_up, None))
+
+
+def without_sampler_columns(sheet: Sheet) -> tuple[Sheet, int]:
+    """Of Stan's columns, the model's and lp__, and how many transitions diverged."""
+    names = list(sheet.columns)
+    if list(map(folded, names[: len(_NUTS)])) == list(map(folded, _NUTS)):
+        sheet = sheet.renamed({n: f"{own}__" for n, own in zip(names, _NUTS, strict=False)})
+    marked = {name.lower(): name for name in sheet.columns if name.endswith("__")}
+    if marked.pop("lp__", None) is None:
+        return sheet, 0
+    divergent = sheet.column(marked["divergent__"]) if "divergent__" in marked else 0
+    # CmdStanPy numbers its rows in chain__ and iter__.
+    internal = {name for name in marked.values() if not is_key(name)}
+    kept = {name: column for name, column in sheet.columns.items() if name not in internal}
+    return replace(sheet, columns=kept), int(np.sum(divergent == 1))

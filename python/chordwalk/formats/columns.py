@@ -3,11 +3,13 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
+from chordwalk.arrays import Mask
 from chordwalk.errors import InvalidInput, unknown
 
 _CHAIN_NAMES = ("chain", "chainid", "chainno", "chainnumber")
@@ -19,12 +21,13 @@ _COUNTER_NAMES = {
     *("id", "no", "nr", "runid", "runno", "runnumber", "sampleid", "caseid", "designid", ""),
 }
 _FEWEST_COUNTED = 8
+_SPACERS = re.compile(r"[\s._#-]")
 
 
 @functools.lru_cache(maxsize=2**14)
 def folded(name: str) -> str:
     """The name without what differs from one typist to another: case, spaces and separators."""
-    return re.sub(r"[\s._#-]", "", unicodedata.normalize("NFKC", name)).casefold()
+    return _SPACERS.sub("", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def find_column(name: str, columns: Collection[str]) -> str:
@@ -37,11 +40,17 @@ def find_column(name: str, columns: Collection[str]) -> str:
     return alike[0]
 
 
-def is_counter(column: pd.Series) -> bool:
+def may_count(name: str) -> bool:
+    return folded(name) in _COUNTER_NAMES
+
+
+def is_counter(name: str, column: NDArray[Any]) -> bool:
     """Whether the column is named like a row number, and its whole numbers or labels all differ."""
-    if folded(str(column.name)) not in _COUNTER_NAMES or len(column) < _FEWEST_COUNTED:
+    if not may_count(name) or len(column) < _FEWEST_COUNTED:
         return False
-    return column.is_unique and (column.dtype.kind != "f" or _is_whole(column))
+    if column.dtype == object:
+        return len(set(column) - {None}) == len(column)
+    return _whole_if_it_can(column).dtype == np.int64 and len(np.unique(column)) == len(column)
 
 
 def is_key(name: str) -> bool:
@@ -49,24 +58,39 @@ def is_key(name: str) -> bool:
     return folded(name) in _CHAIN_NAMES + _DRAW_NAMES
 
 
-def index_by_chain(frame: pd.DataFrame) -> pd.DataFrame:
-    """Move the columns that number chains and draws, if any, to index levels `chain` and `draw`."""
-    keys = {}
-    alike = [(name, folded(name)) for name in frame.columns if is_key(name)]
+def take_keys(
+    names: Sequence[str], column: Callable[[str], NDArray[Any]], rows: Sequence[Any] | NDArray[Any]
+) -> tuple[dict[str, NDArray[Any]], list[str]]:
+    """The values of `chain` and of `draw`, where a column numbers them, and the other columns."""
+    keys, gone = {}, set()
+    alike = [(name, folded(name)) for name in names if is_key(name)]
     for key, spellings in (("chain", _CHAIN_NAMES), ("draw", _DRAW_NAMES)):
         named = [name for wanted in spellings for name, form in alike if form == wanted]
         # posterior's ".draw" and CmdStanPy's "iter__" are never variables. A plain name is one
         # if another column does its job.
         reserved = [name for name in named if name.startswith(".") or name.endswith("__")]
-        plain = [name for name in named if key == "chain" or _is_whole(frame[name])]
+        values_of = {name: _whole_if_it_can(column(name)) for name in reserved[:1] or named}
+        plain = [n for n, values in values_of.items() if key == "chain" or values.dtype == np.int64]
         if taken := reserved or plain[:1]:
-            column = frame[taken[0]]
-            keys[key] = column.astype(np.int64) if _is_whole(column) else column
-            frame = frame.drop(columns=taken)
-            if column.isna().any():
-                raise InvalidInput(f"Row {column.isna().idxmax()} has no {key}. Fill it in.")
-    return frame.set_axis(pd.MultiIndex.from_frame(pd.DataFrame(keys))) if keys else frame
+            keys[key] = values = values_of[taken[0]]
+            gone.update(taken)
+            if (gaps := _gaps(values)).any():
+                raise InvalidInput(f"Row {rows[int(gaps.argmax())]} has no {key}. Fill it in.")
+    return keys, [name for name in names if name not in gone]
 
 
-def _is_whole(column: pd.Series) -> bool:
-    return column.dtype.kind == "f" and bool(((column % 1 == 0) & (column.abs() < 2**53)).all())
+def _gaps(column: NDArray[Any]) -> Mask:
+    return (
+        (column == np.array(None)) | (column != column)
+        if column.dtype == object
+        else np.isnan(column)
+    )
+
+
+def _whole_if_it_can(column: NDArray[Any]) -> NDArray[Any]:
+    if column.dtype == object:
+        return column
+    column = np.ascontiguousarray(column)
+    with np.errstate(invalid="ignore"):
+        whole = column.astype(np.int64)
+    return whole if (whole == column).all() else column

@@ -8,26 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from chordwalk.arrays import Floats
-from chordwalk.diagnostics.drawset import (
-    DrawSet,
-    as_drawset,
-    divergence_doubts,
-    without_sampler_columns,
-)
+from chordwalk.diagnostics.drawset import DrawSet, as_drawset, divergence_doubts
 from chordwalk.errors import InvalidFile, InvalidInput, listing, whole_number
 from chordwalk.files import PathLike, as_path
 from chordwalk.formats import cmdstan, coda
-from chordwalk.formats.columns import folded, index_by_chain, is_counter
+from chordwalk.formats.chain_tables import chains_in, recode
 from chordwalk.formats.delimited import parse_delimited
 from chordwalk.formats.netcdf import read_posterior
+from chordwalk.formats.sheet import Sheet
 from chordwalk.formats.tables import PARQUET, WORKBOOKS, read_sheets
 from chordwalk.formats.text import extension, read_start, read_utf8
 
 _IN_A_FOLDER = (".csv", ".tsv", ".txt", ".out", ".ind", ".nc", ".npz", *PARQUET, *WORKBOOKS)
-_LONG_FORMS = [{name, "value"} for name in ("parameter", "variable", "name")]
 
 # Where some chains come from, the chains, and how many of their transitions diverged.
 _Part = tuple[str, DrawSet, int]
@@ -94,60 +88,20 @@ def _read(path: Path, index: Path | None, trim: bool) -> Iterator[_Part]:
 
         yield str(path), as_drawset(load(path)), 0
     elif extension(path) in (*WORKBOOKS, *PARQUET):
-        yield from (_from_table(sheet.frame(), sheet.source, trim) for sheet in read_sheets(path))
+        yield from (_from_table(sheet, trim) for sheet in read_sheets(path))
     else:
-        text, source = read_utf8(path, limit=None), str(path)
-        frame = cmdstan.without_warm_up(parse_delimited(text, source).frame(), text, source)
+        text = read_utf8(path, limit=None)
+        sheet = cmdstan.without_warm_up(parse_delimited(text, str(path)), text)
         del text
-        yield _from_table(frame, source, trim)
+        yield _from_table(sheet, trim)
 
 
-def _from_table(frame: pd.DataFrame, source: str, trim: bool) -> _Part:
+def _from_table(sheet: Sheet, trim: bool) -> _Part:
+    sheet, divergences = cmdstan.without_sampler_columns(sheet)
     try:
-        frame, divergences = without_sampler_columns(index_by_chain(frame))
-        frame = _one_row_a_draw(frame)
-        chains = frame.groupby(level="chain", sort=False)
-        if (lengths := chains.size()).nunique() > 1:
-            if not trim:
-                raise coda.unequal_lengths(f"The chains in {source}", lengths.tolist())
-            frame = frame.sort_index().groupby(level="chain").tail(lengths.min())
-        return source, as_drawset(frame), divergences
+        return sheet.source, chains_in(sheet, trim=trim), divergences
     except InvalidInput as error:
-        raise InvalidFile(f"{source}: {error}") from None
-
-
-def _one_row_a_draw(frame: pd.DataFrame) -> pd.DataFrame:
-    """The table indexed by (chain, draw), with a column a variable."""
-    keys = frame.index.to_frame(index=False)
-    names = {folded(name): name for name in frame.columns}
-    if "chain" not in keys:
-        if list(frame.columns) == ["x0", "x1"] and _counts_again(frame["x0"]):
-            raise InvalidInput("It looks like a CODA chain. Give its index file too.")
-        if len(names) > 1 and all(re.fullmatch(r"chain\d+", name) for name in names):
-            chains = {name: pd.DataFrame({"x": frame[name].to_numpy()}) for name in frame.columns}
-            return pd.concat(chains, names=["chain", "draw"])
-        keys["chain"] = 1
-    if "draw" in keys and set(names) in _LONG_FORMS and not frame.index.is_unique:
-        values = frame[names.pop("value")].to_numpy()
-        keys["variable"] = variables = frame[names.popitem()[1]].to_numpy()
-        if pd.isna(variables).any():
-            raise InvalidInput("A row has a value, but no name of a variable. Fill it in.")
-        if keys.duplicated().any():
-            raise InvalidInput("A variable has two values in one draw. Add a column named chain.")
-        long = pd.Series(values, pd.MultiIndex.from_frame(keys))
-        return long.unstack("variable")[pd.unique(variables)]
-    if "draw" not in keys:
-        first = frame[(keys["chain"] == keys["chain"][0]).to_numpy()]
-        counters = [name for name in first.columns[:2] if is_counter(first[name])]
-        frame = frame.drop(columns=[n for n in counters if first[n].is_monotonic_increasing])
-        keys["draw"] = np.arange(len(keys))
-    return frame.set_axis(pd.MultiIndex.from_frame(keys[["chain", "draw"]]))
-
-
-def _counts_again(column: pd.Series) -> bool:
-    """Whether the column counts up in equal steps, and starts over at least once."""
-    steps = np.diff(column) if column.dtype.kind == "f" else np.zeros(1)
-    return len(set(steps)) == 2 and bool(0 < 4 * np.sum(steps < 0) < np.sum(steps > 0))
+        raise InvalidFile(f"{sheet.source}: {error}") from None
 
 
 def _joined(parts: Sequence[_Part], trim: bool) -> DrawSet:
@@ -189,10 +143,9 @@ def _joined(parts: Sequence[_Part], trim: bool) -> DrawSet:
 def _coded_like(whole: DrawSet, part: DrawSet) -> Floats:
     if part.names == whole.names and part.categories == whole.categories:
         return part.draws
-    draws = part.draws[..., pd.Index(part.names).get_indexer(pd.Index(whole.names))]
-    for name, states in whole.categories.items():
-        column = draws[..., whole.names.index(name)]
-        known = ~np.isnan(column)
-        codes = np.array([states.index(state) for state in part.categories[name]])
-        column[known] = codes[column[known].astype(np.intp)]
+    places = {name: place for place, name in enumerate(part.names)}
+    draws = part.draws[..., [places[name] for name in whole.names]]
+    for place, name in enumerate(whole.names):
+        if name in whole.categories:
+            recode(draws[..., place], part.categories[name], whole.categories[name])
     return draws

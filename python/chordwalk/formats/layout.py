@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from chordwalk.formats.cells import decimal_mark, is_filled, is_number, label, readings
+from chordwalk.formats.cells import Cells, decimal_mark, is_filled, is_number, label, readings
 
 # How many rows with anything in them are searched for the header.
 HEAD_ROWS = 100
@@ -47,7 +47,7 @@ def find_layout(head: Sequence[Row]) -> Layout | None:
     numeric = [
         place
         for place, cells in enumerate(itertools.zip_longest(*sample, fillvalue=""))
-        if sum(map(is_number, cells)) > sum(not readings(cell) for cell in cells)
+        if _mostly_numbers(cells)
     ]
 
     def numeric_cells(index: int) -> list[Any]:
@@ -85,6 +85,12 @@ def find_layout(head: Sequence[Row]) -> Layout | None:
     )
 
 
+def _mostly_numbers(cells: Row) -> bool:
+    found = list(map(readings, cells))
+    texts = found.count({})
+    return sum(map(is_number, cells)) > texts if texts else any(map(is_number, cells))
+
+
 def _names(row: Row) -> int:
     return len(set(filter(is_filled, row)))
 
@@ -93,7 +99,9 @@ def _filled(row: Row) -> int:
     return sum(map(is_filled, row))
 
 
-def ends_in_summary(first_column: Sequence[Any]) -> bool:
+def ends_in_summary(first_column: Cells) -> bool:
     """Whether the last row sums up the others, as a row labelled Total does."""
-    last = first_column[-1]
-    return bool(_SUMMARY.fullmatch(label(last))) and first_column.count(last) == 1
+    codes = first_column.codes
+    if first_column.are_labels or not _SUMMARY.fullmatch(label(first_column.distinct[codes[-1]])):
+        return False
+    return len(codes) > 1 and codes[-1] not in codes[:-1]

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from chordwalk.errors import InvalidFile, InvalidInput
 from chordwalk.files import PathLike, as_path, check_writable, replacing
-from chordwalk.formats.cells import LABEL_COLUMNS, readings
+from chordwalk.formats.cells import LABEL_COLUMNS, lookalikes, readings
 from chordwalk.formats.netcdf import import_xarray, write_columns, write_posterior
 from chordwalk.formats.text import extension, is_gzipped
 from chordwalk.formulas import escape
@@ -58,11 +58,12 @@ def write_draws(run: Run, path: PathLike) -> None:
         # R's posterior package spells these with a dot, which serves when a variable has the name.
         taken = {name.casefold() for name in run.names}
         keys = [f".{key}" if key in taken else key for key in ("chain", "draw")]
-        # States such as 1, 2 and 3 must not come back as numbers.
+        # States such as 1, 2 and 3 must not come back as numbers, nor AA and Aa as a slip.
         numerals = {
             len(keys) + place
             for place, name in enumerate(run.names)
-            if any(readings(str(state)) for state in run.categories.get(name, ()))
+            if (texts := list(map(str, run.categories.get(name, ()))))
+            and (any(map(readings, texts)) or any(lookalikes(texts)))
         }
         _write_batches(scratch, [*keys, *run.names], _chains(run), numerals)
 

@@ -1,15 +1,17 @@
 """A table of simulator runs from a file, ready for `importance`."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from chordwalk.errors import InvalidFile, InvalidInput, listing
 from chordwalk.files import PathLike, as_path
-from chordwalk.formats.columns import find_column, folded, index_by_chain, is_counter, is_key
+from chordwalk.formats.cells import lookalikes
+from chordwalk.formats.columns import find_column, folded, is_counter, is_key, may_count, take_keys
 from chordwalk.formats.draws import holds_arrays, read_draws
 from chordwalk.formats.tables import only_sheet, read_sheets
 from chordwalk.spaces.frames import state_frame
@@ -60,26 +62,44 @@ def read_runs(
     keys = None
     # Either name alone may well be an input, such as a solver's iterations.
     if sum(map(is_key, frame.columns)) > 1 and not any(map(is_key, asked)):
-        indexed = index_by_chain(frame)
-        if indexed.index.nlevels == 2 and indexed.index.is_unique:
-            frame, keys = frame[indexed.columns], indexed.index
+        found, others = take_keys(
+            list(frame.columns), lambda name: frame[name].to_numpy(), frame.index.to_numpy()
+        )
+        if len(found) == 2 and (index := _index_of(found)).is_unique:
+            frame, keys = frame.drop(columns=list(set(frame.columns) - set(others))), index
     if inputs:
         frame = frame[[name for name in frame.columns if name in asked]]
     notes = []
-    for reason, applies in (("empty", _is_empty), ("only names the rows", is_counter)):
-        if names := [name for name in frame.columns if name not in asked and applies(frame[name])]:
+    # A table may have thousands of columns, and pandas is slow to hand out each.
+    empty = [
+        name
+        for name in frame.columns[pd.isna(frame.iloc[0].to_numpy())]
+        if frame[name].isna().all()
+    ]
+    counters = [
+        name
+        for name in frame.columns
+        if may_count(name) and is_counter(name, frame[name].to_numpy())
+    ]
+    for reason, fitting_names in ("empty", empty), ("only names the rows", counters):
+        if names := [name for name in fitting_names if name not in asked]:
             notes.append(f"Left out ({reason}): {listing(names)}.")
             frame = frame.drop(columns=names)
-    for name, column in list(frame.items()):
-        if column.dtype.kind != "f" and name in targets:
-            frame[name] = _as_response(column)
-        elif column.dtype.kind != "f" and name not in exact:
-            _require_one_spelling(column)
+    for name in [name for name, dtype in frame.dtypes.items() if dtype.kind != "f"]:
+        if name in targets:
+            frame[name] = _as_response(frame[name])
+        elif name not in exact:
+            _require_one_spelling(frame[name])
     if not drop_missing:
         _require_complete(frame)
     if keys is not None:
-        frame = frame.set_axis(keys)
+        frame.index = keys
     return Runs(frame, targets, notes)
+
+
+def _index_of(keys: dict[str, NDArray[Any]]) -> pd.MultiIndex:
+    codes, levels = zip(*(pd.factorize(values, sort=True) for values in keys.values()), strict=True)
+    return pd.MultiIndex(levels, codes, names=list(keys), verify_integrity=False)
 
 
 def _draws_frame(path: PathLike) -> pd.DataFrame:
@@ -88,10 +108,6 @@ def _draws_frame(path: PathLike) -> pd.DataFrame:
     frame = state_frame(found.draws.reshape(-1, variables), found.names, found.categories)
     keys = pd.MultiIndex.from_product([range(chains), range(length)], names=["chain", "draw"])
     return frame.set_axis(keys)
-
-
-def _is_empty(column: pd.Series) -> bool:
-    return bool(column.isna().all())
 
 
 def _as_response(column: pd.Series) -> pd.Series:
@@ -105,22 +121,24 @@ def _as_response(column: pd.Series) -> pd.Series:
 
 
 def _require_one_spelling(column: pd.Series) -> None:
-    """Wet and wet are probably one state, but the genotypes AA and Aa are two."""
-    spellings: dict[str, str] = {}
-    for state in map(str, column.dropna().unique()):
-        key = " ".join(unicodedata.normalize("NFKC", state).casefold().rstrip(".").split())
-        if (other := spellings.setdefault(key, state)) != state:
-            raise InvalidFile(
-                f"{column.name} holds both {other!r} and {state!r}. Spell them alike, or pass "
-                f"--categorical {column.name} to keep them apart."
-            )
+    for one, other in lookalikes(map(str, column.dropna().unique())):
+        raise InvalidFile(
+            f"{column.name} holds both {one!r} and {other!r}. Spell them alike, or pass "
+            f"--categorical {column.name} to keep them apart."
+        )
 
 
 def _require_complete(frame: pd.DataFrame) -> None:
-    gaps = frame.isna() | frame.isin([np.inf, -np.inf])
-    if (rows := gaps.any(axis=1)).any():
+    numeric = np.array([dtype.kind == "f" for dtype in frame.dtypes])
+    if numeric.all():
+        gaps = ~np.isfinite(frame.to_numpy())
+    else:
+        gaps = frame.isna().to_numpy(copy=True)
+        gaps[:, numeric] |= np.isinf(frame.loc[:, numeric].to_numpy(float))
+    if gaps.any():
+        rows = gaps.any(axis=1)
         raise InvalidFile(
             f"{rows.sum():,} of {len(rows):,} rows have a missing or infinite value in "
-            f"{listing(frame.columns[gaps.any()])}: rows {listing(frame.index[rows])}. Repair "
-            "them, or leave out the rows with --drop-missing or a column with --ignore."
+            f"{listing(frame.columns[gaps.any(axis=0)])}: rows {listing(frame.index[rows])}. "
+            "Repair them, or leave out the rows with --drop-missing or a column with --ignore."
         )

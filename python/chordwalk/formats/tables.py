@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
+import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +13,10 @@ import numpy as np
 
 from chordwalk.errors import InvalidFile, listing, unknown
 from chordwalk.files import PathLike, as_path
-from chordwalk.formats.cells import LABEL_COLUMNS, is_filled
+from chordwalk.formats.cells import LABEL_COLUMNS, Cells, is_filled
 from chordwalk.formats.layout import HEAD_ROWS, find_layout
 from chordwalk.formats.sheet import Column, Sheet, no_data
-from chordwalk.formats.text import extension, read_bytes, read_utf8
+from chordwalk.formats.text import extension, read_bytes, read_utf8, require_room
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,10 +54,15 @@ def only_sheet(sheets: list[Sheet]) -> Sheet:
 def _read_workbook(path: Path, wanted: str | None) -> list[Sheet]:
     import python_calamine
 
+    packed = io.BytesIO(read_bytes(path, limit=None))
+    with (
+        contextlib.suppress(zipfile.BadZipFile),
+        zipfile.ZipFile(packed) as archive,
+    ):  # .xls is none.
+        require_room(path, sum(member.file_size for member in archive.infolist()))
+    packed.seek(0)
     try:
-        book = python_calamine.CalamineWorkbook.from_filelike(
-            io.BytesIO(read_bytes(path, limit=None))
-        )
+        book = python_calamine.CalamineWorkbook.from_filelike(packed)
         if wanted is not None and wanted not in book.sheet_names:
             raise InvalidFile(f"{path}: {unknown('sheet', wanted, book.sheet_names)}")
         grids = {}
@@ -86,7 +94,9 @@ def _grid_table(source: str, grid: list[list[Any]]) -> Sheet | None:
     if layout is None or not (rows := filled[filled >= layout.first]).size:
         return None
     columns: list[Column] = [
-        np.array(cells, float) if set(map(type, cells)) <= {float, int} else list(map(_cell, cells))
+        np.array(cells, float)
+        if set(map(type, cells)) <= {float, int}
+        else Cells.of(map(_cell, cells))
         for cells in zip(*(grid[row] for row in rows), strict=True)
     ]
     return Sheet.tidied(source, layout.header, columns, rows + 1, layout.mark)
@@ -100,11 +110,19 @@ def _read_parquet(path: Path) -> Sheet:
         kinds = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal)
         if any(is_kind(column.type) for is_kind in kinds) and b"%d" % place not in labels:
             return column.cast(pa.float64(), safe=False).to_numpy()
-        values = column.to_pylist()
-        return np.array([None if value is None else str(value) for value in values], dtype=object)
+        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+            return Cells(
+                encoded.dictionary.to_pylist(), encoded.indices.to_numpy(), are_labels=True
+            )
+        texts = (None if value is None else str(value) for value in column.to_pylist())
+        return replace(Cells.of(texts), are_labels=True)
 
     try:
-        table = pq.ParquetFile(pa.BufferReader(read_bytes(path, limit=None))).read()
+        file = pq.ParquetFile(pa.BufferReader(read_bytes(path, limit=None)))
+        require_room(path, 8 * file.metadata.num_rows * file.metadata.num_columns)
+        table = file.read()
+        del file
     except (pa.ArrowException, OSError) as error:
         raise InvalidFile(f"Cannot read {path} as Parquet: {error}") from None
     # pandas stores an index that has no name under this one.

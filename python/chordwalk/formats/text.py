@@ -80,18 +80,23 @@ def read_bytes(path: PathLike, limit: float | None = MAX_MODEL_BYTES) -> bytes:
 
 
 def read_utf8(path: PathLike, limit: float | None = MAX_MODEL_BYTES) -> bytes:
-    """The file's text, from UTF-8, UTF-16 or Windows-1252, with every line end as a line feed."""
+    """The file's text, from UTF-8, UTF-16 or Windows-1252."""
     data = read_bytes(path, limit)
     if not data.isascii():
         import chardet
 
-        found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)
+        encoding = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)[
+            "encoding"
+        ]
+        if encoding == "utf-8" and data[-1:].isascii():  # Else its last letter may be cut short.
+            return data
         try:
-            data = data.decode(found["encoding"] or "utf-8").encode()
+            return data.decode(encoding or "utf-8").encode()
         except UnicodeError:
             raise InvalidFile(f"Cannot read {path} as text. Save it as UTF-8.") from None
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    return data
 
 
 def read_text(path: PathLike) -> str:
-    return read_utf8(path).decode()
+    """With every line end as a line feed."""
+    return read_utf8(path).decode().replace("\r\n", "\n").replace("\r", "\n")
