@@ -35,8 +35,8 @@ void bounce(Flight* const* flights, std::size_t count, std::size_t facets) {
       best = max(urgency, best);
       index += static_cast<std::int32_t>(kStep);
     }
-    const Integers most = -spread_min(-best, AllLanes{});
-    const Integers first = spread_min(best == most ? where : index, AllLanes{});
+    const Integers most = -spread_min(-best);
+    const Integers first = spread_min(best == most ? where : index);
     flights[f]->facet = static_cast<std::size_t>(first[0]);
     flights[f]->urgency = __builtin_bit_cast(Floats, most)[0];
   }

@@ -17,7 +17,7 @@ struct AxisRates {
   const double* inverse_rates;
 };
 
-// One step along each axis in `order`. See Coordinate::Tuning for `jitter`.
+// One step along each axis in `order`. See CoordinateTuning for `jitter`.
 CHORDWALK_KERNEL(step_axes, void(const AxisRates&, const Lanes&, const std::uint32_t* order,
                                  std::size_t steps, double jitter))
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/dispatch.hpp"
+#include "kernels/lanes.hpp"
 #include "kernels/product.hpp"
 
 namespace chordwalk::kernels {
@@ -13,14 +14,25 @@ namespace chordwalk::kernels {
 struct AxisPanels {
   static constexpr std::size_t kFacets = 16;
   const std::size_t* starts;
+  /// How many panels each axis has before it leaves one out.
+  const std::uint32_t* unbroken;
   const std::uint32_t* first_facets;
   const float* rates;
   const float* inverse_rates;
 };
 
-// One step along each axis in `order`, for `count` chains. A chain's `noise` has a value a step.
-CHORDWALK_KERNEL(step_panels, void(const AxisPanels&, Batch<float> slack, Batch<double> shift,
-                                   Batch<const float> noise, std::size_t count,
-                                   const std::uint32_t* order, std::size_t steps))
+/// Each chain's slacks lie together. The rest is laid out as in Lanes.
+struct PanelChains {
+  std::size_t count;
+  Batch<float> slack;
+  double* shift;
+  std::uint64_t* rng;
+  /// Scratch memory, with Lanes::kCount values for each step.
+  float* moves;
+};
+
+// One step along each axis in `order`. See CoordinateTuning for `jitter`.
+CHORDWALK_KERNEL(step_panels, void(const AxisPanels&, const PanelChains&,
+                                   const std::uint32_t* order, std::size_t steps, double jitter))
 
 }  // namespace chordwalk::kernels

@@ -26,8 +26,7 @@ LaneStepper::LaneStepper(const PolytopeWalk& walk, const Sweeps::Plan& plan)
       activity_(lane_rows(walk.polytope().rows())),
       shift_(position_),
       trial_(position_),
-      trial_activity_(activity_),
-      streams_(std::tuple_size_v<Rng::State>, kLanes) {}
+      trial_activity_(activity_) {}
 
 void LaneStepper::advance(std::span<Chain> chains, const Draws& out, const Poll& poll) {
   if (chains.empty()) return;
@@ -45,9 +44,9 @@ void LaneStepper::advance(std::span<Chain> chains, const Draws& out, const Poll&
   }
   for (std::size_t c = 0; c < chains.size(); ++c) {
     for (std::size_t j = 0; j < walk_.state_size(); ++j) chains[c].position[j] = position_[j][c];
-    chains[c].rng = Rng({streams_[0][c], streams_[1][c], streams_[2][c], streams_[3][c]});
     chains[c].shared = shared;
   }
+  streams_.give_back(chains);
 }
 
 /// Spare lanes repeat the first chain.
@@ -60,9 +59,8 @@ void LaneStepper::enter(std::span<const Chain> chains) {
       position_[j][lane] = chain.position[j];
       shift_[j][lane] = 0;
     }
-    const Rng::State& state = chain.rng.state();
-    for (std::size_t word = 0; word < state.size(); ++word) streams_[word][lane] = state[word];
   }
+  streams_.take(chains);
   polytope.matrix().multiply_lanes(position_, activity_);
   if (const unsigned outside = lanes_outside(activity_); outside != 0) {
     std::vector<double> broken(polytope.rows());

@@ -5,6 +5,7 @@
 
 #include "chordwalk/walks/polytope_walk.hpp"
 #include "kernels/lanes.hpp"
+#include "walks/lane_streams.hpp"
 #include "walks/sweeps.hpp"
 
 namespace chordwalk {
@@ -28,7 +29,7 @@ class LaneStepper : public Stepper {
   [[nodiscard]] const detail::Rows<double>& position() const { return position_; }
   [[nodiscard]] const detail::Rows<double>& activity() const { return activity_; }
   /// For a kernel, whose steps use up `slack` and add up in the shifts.
-  [[nodiscard]] kernels::Lanes lanes(double* slack) { return {slack, shift_[0], streams_[0]}; }
+  [[nodiscard]] kernels::Lanes lanes(double* slack) { return {slack, shift_[0], streams_.words()}; }
 
  private:
   void enter(std::span<const Chain> chains);
@@ -42,7 +43,7 @@ class LaneStepper : public Stepper {
   detail::Rows<double> shift_;
   detail::Rows<double> trial_;
   detail::Rows<double> trial_activity_;
-  detail::Rows<std::uint64_t> streams_;
+  LaneStreams streams_;
 };
 
 }  // namespace chordwalk

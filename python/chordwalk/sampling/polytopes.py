@@ -134,17 +134,24 @@ class _Options:
 
     def __init__(self, space: Polytope) -> None:
         self.space, self.rounded = space, space.rounded
-        self.arrays = self.rounded.reduced.export()
+        arrays = self.rounded.reduced.export()
+        self.matrix = arrays["matrix"]
+        self.axes_met = np.count_nonzero(self.matrix, axis=1)
+        # The core multiplies eight rows at a time, so dense rows should not lie among sparse ones.
+        order = np.argsort(self.axes_met, kind="stable")
+        place = np.argsort(order)
+        self.arrays = arrays | {key: arrays[key][order] for key in ("matrix", "lower", "upper")}
+        self.arrays["rows"] = place[arrays["rows"]]
         self.core = polytopes.Polytope(**self.arrays)
-        self.matrix = self.arrays["matrix"]
         self.dimension = self.matrix.shape[1]
         self.aligned = np.diag(self.rounded.spread[self.rounded.reduced.tableau.basis])
-        self.far_facets = self.rounded.far_facets
+        far = self.rounded.far_facets
+        self.far_facets = 2 * place[far // 2] + far % 2
         near = np.isfinite(self.rounded.distances)
-        near.flat[self.far_facets] = False
+        near.flat[far] = False
         self.near_sides = near.sum(axis=1)
         self.facets = int(near.sum())
-        entries = min(self.matrix.size, 3 * int(np.count_nonzero(self.matrix)))
+        entries = min(self.matrix.size, 3 * int(self.axes_met.sum()) // 2)
         self.check_cost = 60 + 0.03 * entries + self.facets + 2 * self.dimension
 
     def automatic(self) -> list[Candidate[WalkSpec]]:
@@ -185,14 +192,14 @@ class _Options:
 
     def coordinate(self, axes: Floats, scan: str | None = None) -> Candidate[WalkSpec]:
         """The plain walk for a given `scan`, or else shuffled and over-relaxed sweeps."""
-        axes_met = np.count_nonzero(self.matrix, axis=1)
+        axes_met = self.axes_met
         if axes is not self.aligned:
             axes_met = np.maximum(axes_met, self.dimension // 2)
         # A lane holds one entry of one chain. A panel holds 16 entries, and few of them are zero
         # only where a facet meets a good share of the axes.
         in_lanes = 0.12 * float(self.near_sides @ axes_met) + self.dimension
         covered = np.minimum(16 * axes_met, self.dimension)
-        in_panels = 0.035 * float(self.near_sides @ covered) + 5 * self.dimension
+        in_panels = 0.025 * float(self.near_sides @ covered) + 5 * self.dimension
         panels = in_panels < in_lanes and (axes is self.aligned or axes is self.rounded.axes)
         spec = {
             "method": "coordinate",
