@@ -63,3 +63,11 @@ def test_a_limit_on_one_input_truncates_it(low, high):
 def test_bad_input_names_its_cause(inputs, constraints, message):
     with pytest.raises(cw.ChordwalkError, match=message):
         cw.Inputs(inputs, constraints)
+
+
+@pytest.mark.parametrize("law", [stats.norm(), stats.norm(3, 0.5), stats.norm(-2, scale=7)])
+def test_normal_quantiles_are_scipys_to_the_bit(law):
+    cube = np.random.default_rng(0).random((50, 1))
+    np.testing.assert_array_equal(cw.Inputs({"x": law}).quantiles(cube), law.ppf(cube))
+    tail = cw.Inputs({"x": law}, ["x >= 5"]).quantiles(cube)
+    np.testing.assert_array_equal(tail, law.isf(law.sf(5) - law.sf(5) * cube))

@@ -182,8 +182,9 @@ def _variables(scope: Any, states: States) -> tuple[str, ...]:
 def table_shape(names: Sequence[str], states: States) -> tuple[int, ...]:
     shape = tuple(len(states[name]) for name in names)
     if math.prod(shape) > MAX_ENTRIES or len(shape) > 32:
+        entries = f"{math.prod(shape):,}" if math.prod(shape) < 1e18 else "countless"
         raise LimitExceeded(
-            f"A table on {listing(names)} has {math.prod(shape):,} entries; the limits are "
+            f"A table on {listing(names)} has {entries} entries; the limits are "
             f"{MAX_ENTRIES:,} entries and 32 variables. Split it into smaller ones."
         )
     require_memory(24 * math.prod(shape), "The tables", "Use fewer or smaller ones.")

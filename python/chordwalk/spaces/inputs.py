@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from chordwalk.arrays import Floats
-from chordwalk.errors import EmptyRegion, InvalidInput, listing
+from chordwalk.errors import EmptyRegion, InvalidInput, LimitExceeded, listing
 from chordwalk.spaces.discrete import Discrete, Scope
 from chordwalk.spaces.factors import Categories, require_names
 from chordwalk.spaces.frames import state_frame
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from chordwalk.spaces.polytope import Polytope
+
+MAX_INPUTS = 100_000
 
 # The relative error that arithmetic on a constraint's numbers may leave.
 _ROUNDING = 1e-12
@@ -53,6 +55,10 @@ class Inputs:
         forbidden: Iterable[Mapping[str, Any]] | None = None,
     ) -> None:
         self.names = require_names(inputs, '{"speed": (10, 40)}')
+        if len(self.names) > MAX_INPUTS:
+            raise LimitExceeded(
+                f"There are {len(self.names):,} inputs; the limit is {MAX_INPUTS:,}."
+            )
         self.marginals = {name: parse_marginal(name, value) for name, value in inputs.items()}
         parsed = parse_constraints(() if constraints is None else constraints, self.names)
         # Folding one constraint in can make an input constant, and so let another be folded.

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
@@ -51,9 +51,22 @@ class Distribution:
     @np.errstate(all="ignore")
     def quantile(self, probabilities: Floats) -> Floats:
         name, start, end = self._span
-        inverse = getattr(self.scipy, name)
+        inverse = self._normal_inverse(name) or getattr(self.scipy, name)
         values = inverse(start + (end - start) * np.clip(probabilities, _EDGE, 1 - _EDGE))
         return np.clip(np.asarray(values, dtype=np.float64), self.low, self.high)
+
+    def _normal_inverse(self, name: str) -> Callable[[Floats], Floats] | None:
+        """The values of SciPy's own method, whose checks take several times as long as they do."""
+        law = self.scipy
+        if type(getattr(law, "dist", None)) is not type(_family("norm")):
+            return None
+        from scipy.special import ndtri
+
+        given = (
+            {"loc": 0, "scale": 1} | dict(zip(("loc", "scale"), law.args, strict=False)) | law.kwds
+        )
+        scale = float(given["scale"]) * (-1 if name == "isf" else 1)
+        return lambda probabilities: ndtri(probabilities) * scale + given["loc"]
 
     @functools.cached_property
     @np.errstate(all="ignore")
