@@ -116,6 +116,7 @@ PARSERS = {
     ),
     "lp-mps": Parser(samples.programs, cw.read),
     "sbml": Parser(samples.sbml, cw.read),
+    "cobra-json": Parser(samples.cobra_json, cw.read),
     "tables": Parser(samples.tables, _table, str),
     "chains": Parser(samples.chains, cw.read_draws, lambda draws: str(cw.diagnose(draws))),
     "bif": Parser(samples.bif, cw.read),

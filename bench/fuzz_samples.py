@@ -1,5 +1,6 @@
 """Small valid files, by name, from which fuzz.py starts."""
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -50,6 +51,15 @@ def sbml() -> Files:
         "</listOfReactions></model></sbml>\n"
     )
     return {"model.xml": text.encode()}
+
+
+def cobra_json() -> Files:
+    reactions = [
+        {"id": name, "metabolites": {"a": sign}, "lower_bound": 0, "upper_bound": 10}
+        for name, sign in (("in", 1), ("out", -1), ("leak", -1.5))
+    ]
+    model = {"metabolites": [{"id": "a"}], "reactions": reactions}
+    return {"model.json": json.dumps(model, indent=1).encode()}
 
 
 def _rows(layout: str, count: int = 12) -> bytes:

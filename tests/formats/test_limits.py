@@ -1,5 +1,8 @@
 import gzip
 
+import numpy as np
+import openpyxl
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -28,6 +31,7 @@ def test_a_packed_file_is_judged_by_its_start(tmp_path):
     "name, form",
     [
         ("a.xml", lambda n: "<sbml><model>" + "<a>" * n + "</a>" * n + "</model></sbml>"),
+        ("a.json", lambda n: "[" * 30 * n + "]" * 30 * n),
         ("a.xosc", lambda n: "<a>" * n + "</a>" * n),
         ("a.toml", lambda n: "[inputs]\nx = " + "[" * n + "]" * n),
         ("a.toml", lambda n: "constraints" + ".a" * n + " = 1\n[inputs]\nx = 1"),
@@ -45,6 +49,30 @@ def test_entities_that_multiply_are_refused(tmp_path, name):
     (tmp_path / name).write_text(f'<!DOCTYPE a [<!ENTITY e0 "{"x" * 999}">{entities}]><a>&e9;</a>')
     with pytest.raises(cw.InvalidFile, match="amplification"):
         cw.read(tmp_path / name)
+
+
+def test_a_stray_far_cell_is_refused_and_far_formatting_is_not(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["x"], [1.5], [2.5]:
+        book.active.append(row)
+    book.active["ALL50000"].number_format = "0.00"
+    book.save(tmp_path / "a.xlsx")
+    assert cw.read_draws(tmp_path / "a.xlsx").draws.ravel().tolist() == [1.5, 2.5]
+    book.active["ALL50000"] = 1
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(cw.LimitExceeded, match="as far out as ALL50000"):
+        cw.read_draws(tmp_path / "a.xlsx")
+
+
+def test_too_many_value_sets_are_refused_before_their_table_is_made(tmp_path):
+    cw.write_scenarios(pd.DataFrame(np.arange(8200.0).reshape(-1, 2)), tmp_path / "a.xosc")
+    with pytest.raises(cw.LimitExceeded, match="4,100 value sets"):
+        cw.read(tmp_path / "a.xosc")
+
+
+def test_too_many_inputs_are_refused():
+    with pytest.raises(cw.LimitExceeded, match="100,001 inputs"):
+        cw.Inputs(dict.fromkeys(map(str, range(100_001)), (0, 1)))
 
 
 def test_a_whole_number_past_any_float_is_refused(tmp_path):

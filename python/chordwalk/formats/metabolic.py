@@ -1,6 +1,7 @@
 """Metabolic models in SBML, cobra JSON and MAT files, as polytopes of steady-state fluxes."""
 
 import io
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from chordwalk.errors import InvalidFile, import_extra
 from chordwalk.formats.text import extension, read_bytes, read_text, read_utf8
-from chordwalk.formats.trees import collector_paused, parse_xml
+from chordwalk.formats.trees import collector_paused, parse_xml, too_deep
 from chordwalk.spaces.linear import Constraint
 from chordwalk.spaces.polytope import Polytope
 
@@ -19,7 +20,7 @@ _FBC = "{http://www.sbml.org/sbml/level3/version1/fbc/version2}"
 def read_model(path: Path) -> Polytope:
     kind = extension(path)
     if kind == ".json":
-        return _through_cobra("from_json", read_text(path), "cobra JSON")
+        return _from_json(read_text(path))
     if kind == ".mat":
         return _through_cobra("load_matlab_model", io.BytesIO(read_bytes(path)), "MAT")
     root = parse_xml(text := read_utf8(path))
@@ -39,6 +40,30 @@ def _through_cobra(reader: str, source: Any, kind: str) -> Polytope:
         cause = error.__cause__ or error
         raise InvalidFile(f"cobra cannot read this as {kind}: {cause!r}.") from error
     return Polytope.from_cobra(model)
+
+
+def _from_json(text: str) -> Polytope:
+    """cobra's JSON holds no constraints but the balances, so it too is read directly."""
+    try:
+        model = json.loads(text)
+        balances: dict[str, dict[str, float]] = {each["id"]: {} for each in model["metabolites"]}
+        names, lower, upper = [], [], []
+        for reaction in model["reactions"]:
+            names.append(name := str(reaction["id"]))
+            # An infinite bound is written as the text "inf".
+            lower.append(float(reaction["lower_bound"]))
+            upper.append(float(reaction["upper_bound"]))
+            for metabolite, amount in reaction["metabolites"].items():
+                if metabolite not in balances:
+                    raise ValueError(f"{name} uses {metabolite!r}, which is not a metabolite")
+                balances[metabolite][name] = float(amount)
+    except RecursionError:
+        raise too_deep() from None
+    except (KeyError, ValueError, TypeError, AttributeError, OverflowError) as error:
+        cause = f"the key {error} is missing" if isinstance(error, KeyError) else error
+        raise InvalidFile(f"This is not a model in cobra's JSON: {cause}.") from None
+    rows = [Constraint(f"balance of {key}", terms, 0, 0) for key, terms in balances.items()]
+    return Polytope.from_constraints(rows, names, lower, upper)
 
 
 def _is_plain(model: Element) -> bool:

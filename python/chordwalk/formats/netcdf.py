@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from chordwalk.arrays import Floats
 from chordwalk.diagnostics.drawset import DrawSet, as_drawset
 from chordwalk.errors import ChordwalkError, InvalidFile, import_extra
-from chordwalk.formats.text import read_bytes
+from chordwalk.formats.text import read_bytes, require_room
 
 # Each NetCDF variable takes milliseconds to write and again to read, whatever its length.
 _MOST_SEPARATE = 100
@@ -55,6 +55,7 @@ def read_posterior(path: Path) -> tuple[DrawSet, int]:
         if "/posterior" not in groups:
             raise InvalidFile(f"{path} has no group named posterior, so it holds no ArviZ draws.")
         posterior = groups["/posterior"]
+        require_room(path, posterior.nbytes)
         found = as_drawset(posterior)
         divergences = int(np.sum(groups.get("/sample_stats", {}).get("diverging", 0)))
         if posterior.attrs.get("inference_library") == "chordwalk":

@@ -16,7 +16,7 @@ from chordwalk.errors import InvalidFile, InvalidInput, LimitExceeded, listing
 from chordwalk.files import PathLike, as_path, replacing
 from chordwalk.formats import xosc
 from chordwalk.formats.text import is_gzipped, read_utf8
-from chordwalk.formats.trees import parse_xml
+from chordwalk.formats.trees import collector_paused, parse_xml
 from chordwalk.formats.xosc import DEFAULT, Node
 from chordwalk.resources import require_memory
 from chordwalk.spaces.factors import MAX_ENTRIES, Categories
@@ -46,6 +46,7 @@ class ScenarioInputs(Inputs):
     seed: int | float | None = None
 
 
+@collector_paused()
 def read_openscenario(path: PathLike) -> ScenarioInputs:
     """Read a ParameterValueDistribution. Deterministic combinations are equally likely."""
     root = Node(parse_xml(read_utf8(path)))
@@ -146,7 +147,7 @@ def _ties(
     key = next((name for name in columns if len(states[name]) == len(counts)), None)
     keyed = len(counts) * sum(sizes)
     scopes: list[tuple[str, ...]] = [tuple(columns)]
-    if math.prod(sizes) > (keyed if key else MAX_ENTRIES // 4):
+    if math.prod(sizes) > (min(keyed, MAX_ENTRIES) if key else MAX_ENTRIES // 4):
         if len(counts) * max(sizes) > MAX_ENTRIES:
             raise _too_many(len(counts), list(columns))
         require_memory(64 * keyed, f"Reading {len(counts):,} value sets", "Split the file.")
