@@ -23,6 +23,8 @@ COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c
 MUTED = "#6b7280"
 ALERT = "#d55e00"
 ROWS_SHOWN = 20
+# The inches to the left of a panel, to its right, below and above it, where margins are fixed.
+MARGINS = 0.8, 0.15, 0.48, 0.38
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,8 @@ def format_value(value: Any) -> str:
 
 def printable(text: str) -> str:
     """The text with control characters spelled out, so that a name cannot steer a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
@@ -171,6 +175,7 @@ def figure(
     *,
     panel: tuple[float, float] = (6.0, 3.2),
     footer: float | None = None,
+    bare: bool = False,
     **subplots: Any,
 ) -> Iterator[tuple[Figure, Any]]:
     """A figure in the house style and its axes, always as an array (rows, columns).
@@ -180,7 +185,7 @@ def figure(
 
     Margins are fitted to the labels, which takes most of the time of a figure with many panels.
     Where all tick labels are numbers, give `footer`, the inches to leave for a legend below, and
-    the margins are fixed.
+    the margins are fixed. With `bare`, the array holds only the places for `add_subplot`.
     """
     import matplotlib
 
@@ -191,5 +196,9 @@ def figure(
         made = HouseFigure(figsize=size, layout="constrained" if footer is None else None)
         if footer is not None:
             made.subplots_adjust(**fixed_margins(size, panel, footer))
-        yield made, made.subplots(rows, columns, squeeze=False, **subplots)
+        if bare:
+            grid = made.add_gridspec(rows, columns)
+            yield made, np.array([[grid[r, c] for c in range(columns)] for r in range(rows)])
+        else:
+            yield made, made.subplots(rows, columns, squeeze=False, **subplots)
         made.keep_labels_literal()

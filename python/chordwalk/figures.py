@@ -8,7 +8,7 @@ from matplotlib.font_manager import fontManager
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
-from chordwalk.display import COLORS
+from chordwalk.display import COLORS, MARGINS
 
 # Matplotlib's own font has no Chinese, Japanese or Korean, so whichever of these exist fill in.
 _EAST_ASIAN = {
@@ -42,8 +42,7 @@ FIXED_STYLE: dict[Any, Any] = STYLE | {
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
 }
-# In inches, around each panel.
-_LEFT, _RIGHT, _BELOW, _ABOVE = 0.8, 0.15, 0.48, 0.38
+_LEFT, _RIGHT, _BELOW, _ABOVE = MARGINS
 
 
 def fixed_margins(
@@ -75,6 +74,15 @@ class HouseFigure(Figure):
                 axis.get_major_ticks()
 
     def _repr_png_(self) -> bytes:
-        image = io.BytesIO()
-        self.savefig(image, format="png", dpi=110)
-        return image.getvalue()
+        return as_png(self, 110)
+
+
+def as_png(figure: Figure, dpi: int) -> bytes:
+    options: dict[str, Any] = {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": 3}}
+    # Left to itself, savefig would draw the whole figure once more, only to lay it out.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    figure.savefig(image := io.BytesIO(), format="png", dpi=dpi, **options)
+    figure.set_layout_engine(engine)
+    return image.getvalue()

@@ -1,3 +1,5 @@
+from xml.etree import ElementTree
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ import pytest
 import chordwalk as cw
 from chordwalk.display import Table
 from chordwalk.pages.page import page_of
-from chordwalk.pages.sections import Banner, Facts, Page, Section, write_page
+from chordwalk.pages.sections import Banner, Facts, Page, Picture, Section, write_page
 from toy import Toy, toy_kind  # noqa: F401
 
 ODD = ["<script>", "=1+1", "</script><img src=x onerror=document.title=1>", "{{ 1 }} $\\x{$"]
@@ -111,3 +113,17 @@ def test_refusals(tmp_path):
     with pytest.raises(cw.InvalidFile, match=r"\.html"):
         cw.report(cw.diagnose(np.ones((2, 9))), tmp_path / "p.pdf")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scale, offset", [(1, 0), (1e-310, 0), (1, 1e14), (1e307, 0), (0, 5)])
+def test_charts_are_well_formed_at_any_scale(scale, offset):
+    draws = offset + scale * np.random.default_rng(0).normal(size=(3, 60, 4))
+    draws[0, 5, 3] = np.nan
+    page = page_of(cw.diagnose(dict(zip(ODD, np.moveaxis(draws, 2, 0), strict=True))))
+    pictures = [b for section in page.sections for b in section.blocks if isinstance(b, Picture)]
+    for picture in pictures:
+        elements = list(ElementTree.fromstring(picture.image).iter())
+        assert {each.tag.partition("}")[2] for each in elements} == {"svg", "path", "text"}
+        assert not any("nan" in text for each in elements for text in each.attrib.values())
+    assert any(ODD[3] in text for text in ElementTree.fromstring(pictures[0].image).itertext())

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +14,7 @@ import numpy as np
 from chordwalk.arrays import Floats, Indices
 from chordwalk.diagnostics.agreement import Agreement, Status
 from chordwalk.diagnostics.batches import BatchMeans, accumulate
+from chordwalk.diagnostics.charts import Chart, Mark, Panel, Style
 from chordwalk.diagnostics.drawset import counted
 from chordwalk.diagnostics.multivariate import Mpsrf, Subspace
 from chordwalk.diagnostics.scale_reduction import VarianceRatio
@@ -19,7 +22,6 @@ from chordwalk.display import ALERT, COLORS, MUTED, figure
 from chordwalk.errors import InvalidInput, LimitExceeded, unknown
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 KINDS = ("trace", "rank", "autocorrelation", "marginals", "pairs", "half_width", "rc", "mpsrf")
@@ -29,9 +31,9 @@ _MOST_PAIRS = 10
 _MOST_CHAINS = 32
 _MOST_ROWS = 25
 # A trace is drawn in about as many stretches as its panel is pixels wide.
-_STRETCHES = 400
+_STRETCHES = 250
 _POINTS = 1000
-_LEGEND_INCHES = 0.45
+_LENGTHS = 24
 
 
 def useful_kinds(agreement: Agreement, mpsrf: Mpsrf) -> tuple[str, ...]:
@@ -50,13 +52,14 @@ def useful_kinds(agreement: Agreement, mpsrf: Mpsrf) -> tuple[str, ...]:
     return tuple(kind for kind in KINDS if needs.get(kind, True))
 
 
-def plot_chains(
+def chart_of(
     agreement: Agreement, kind: str, variables: Sequence[str] | str | None, level: float
-) -> Figure:
+) -> Chart:
     if kind not in KINDS:
         raise InvalidInput(unknown("plot", kind, KINDS))
     if kind == "mpsrf":
-        return _plot_mpsrf(agreement, None if variables is None else _find(agreement, variables))
+        panel = _mpsrf(agreement, None if variables is None else _find(agreement, variables))
+        return Chart([panel], 1, (6.0, 3.2))
     usual, most = (4, _MOST_PAIRS) if kind == "pairs" else (6, _MOST_PANELS)
     chosen = _worst(agreement, usual) if variables is None else _find(agreement, variables)
     if len(chosen) > most:
@@ -65,38 +68,30 @@ def plot_chains(
     values = quantities.values(agreement.source.draws)
     values = np.where(np.isfinite(values), values, np.nan)
     if kind == "pairs":
-        return _plot_pairs(agreement, quantities.labels, values)
-    draw: Callable[[Axes, Floats], None] = {
+        return _with_legend(_pairs(quantities.labels, values), agreement)
+    draw: Callable[[Floats], Panel] = {
         "trace": _trace,
         "rank": _rank,
         "autocorrelation": _autocorrelation,
         "marginals": _marginal,
-        "half_width": lambda axes, chains: _half_width(axes, chains, level),
+        "half_width": lambda chains: _half_width(chains, level),
         "rc": _corrected_ratio,
     }[kind]
+    panels = []
+    for quantity, label, chains in zip(
+        chosen, quantities.labels, np.moveaxis(values, 2, 0), strict=True
+    ):
+        figures = chains if kind in _OF_RAW_DRAWS else agreement.rhat[quantity]
+        try:
+            panel = Panel(note="nothing to show") if np.isnan(figures).all() else draw(chains)
+        except InvalidInput:  # Batch means refuse what they cannot square.
+            panel = Panel(note="too large or too small to show")
+        status = Status(agreement.status[quantity])
+        title = _short(label) + ("" if status == Status.OK else f" ({status.text})")
+        panels.append(replace(panel, title=title))
     columns = 1 if len(chosen) == 1 else 2 if len(chosen) < 5 else 3
-    panel = ({1: 6.0, 2: 4.6, 3: 3.4}[columns], 2.5)
-    rows, by_chain = math.ceil(len(chosen) / columns), kind not in ("half_width", "rc")
-    with figure(rows, columns, panel=panel, footer=_LEGEND_INCHES * by_chain) as (made, grid):
-        for place, (axes, quantity) in enumerate(zip(grid.flat, chosen, strict=False)):
-            status = Status(agreement.status[quantity])
-            title = _short(quantities.labels[place])
-            axes.set_title(title if status == Status.OK else f"{title} ({status.text})")
-            chains = values[:, :, place]
-            figures = chains if kind in _OF_RAW_DRAWS else agreement.rhat[quantity]
-            if np.isnan(figures).all():
-                _say(axes, "nothing to show")
-                continue
-            axes.locator_params(nbins=4)  # Ticks are most of the cost of a panel.
-            try:
-                draw(axes, chains)
-            except InvalidInput:  # Batch means refuse what they cannot square.
-                _say(axes, "too large or too small to show")
-        for axes in grid.flat[len(chosen) :]:
-            axes.remove()
-        if by_chain:
-            _name_chains(made, agreement)
-    return made
+    chart = Chart(panels, columns, ({1: 6.0, 2: 4.6, 3: 3.4}[columns], 2.5))
+    return chart if kind in ("half_width", "rc") else _with_legend(chart, agreement)
 
 
 def _worst(agreement: Agreement, count: int) -> Indices:
@@ -130,48 +125,44 @@ def _short(label: str, width: int = 32) -> str:
     return label if len(label) <= width else f"{label[: width // 2]}…{label[1 - width // 2 :]}"
 
 
-def _say(axes: Axes, text: str) -> None:
-    axes.text(0.5, 0.5, text, color=MUTED, ha="center", va="center", transform=axes.transAxes)
-    axes.set(xticks=[], yticks=[])
-
-
-def _name_chains(made: Figure, agreement: Agreement) -> None:
-    from matplotlib.lines import Line2D
-
+def _with_legend(chart: Chart, agreement: Agreement) -> Chart:
     chains = len(agreement.source.draws)
     if chains > _MOST_CHAINS:
-        made.supxlabel(f"The first {_MOST_CHAINS} of {chains:,} chains", color=MUTED, size=9)
-    elif 1 < chains <= len(COLORS):
-        names = agreement.source.chain_names or [str(chain + 1) for chain in range(chains)]
-        handles = [Line2D([], [], color=color, linewidth=2) for color in COLORS[:chains]]
-        labels = [f"chain {_short(name, 20)}" for name in names]
-        columns = chains if made.get_figwidth() > 9 and max(map(len, labels)) < 10 else 4
-        made.legend(handles, labels, loc="lower center", ncols=columns)
+        return replace(chart, footnote=f"The first {_MOST_CHAINS} of {chains:,} chains")
+    if not 1 < chains <= len(COLORS):
+        return chart
+    names = agreement.source.chain_names or [str(chain + 1) for chain in range(chains)]
+    return replace(chart, legend=[f"chain {_short(name, 20)}" for name in names])
 
 
-def _trace(axes: Axes, chains: Floats) -> None:
-    length = chains.shape[1]
-    starts = np.arange(0, length, math.ceil(length / _STRETCHES))
-    for chain in chains[:_MOST_CHAINS]:
+def _by_chain(x: Any, ys: Any, style: Style = "line") -> list[Mark]:
+    """A mark for each row of `ys`. `x` is one row for all of them, or a row for each."""
+    rows = zip(np.broadcast_to(x, np.shape(ys)), ys, itertools.cycle(COLORS))
+    return [Mark(*row, style) for row in rows]
+
+
+def _trace(chains: Floats) -> Panel:
+    chains, steps = chains[:_MOST_CHAINS], np.arange(chains.shape[1])
+    if len(steps) > 2 * _STRETCHES:
         # Each stretch is drawn from its lowest to its highest value: thinning would hide spikes.
-        ends = np.fmin.reduceat(chain, starts), np.fmax.reduceat(chain, starts)
-        axes.plot(starts.repeat(2), np.column_stack(ends).ravel(), linewidth=0.5, alpha=0.7)
-    axes.set_xlabel("draw")
+        starts = steps[:: math.ceil(len(steps) / _STRETCHES)]
+        ends = np.fmin.reduceat(chains, starts, 1), np.fmax.reduceat(chains, starts, 1)
+        chains, steps = np.stack(ends, axis=2).reshape(len(chains), -1), starts.repeat(2)
+    return Panel(_by_chain(steps, chains, "trace"), "draw")
 
 
-def _rank(axes: Axes, chains: Floats) -> None:
+def _rank(chains: Floats) -> Panel:
     """The share of each chain below each pooled quantile, less the pooled share. Ties are exact."""
     pooled = np.sort(chains, axis=None)
     cuts = np.unique(pooled[np.linspace(0, len(pooled) - 1, 101).astype(int)])
+    cuts = np.append(-np.inf, cuts)
     shares = np.searchsorted(pooled, cuts, side="right") / len(pooled)
-    for chain in chains[:_MOST_CHAINS]:
-        own = np.searchsorted(np.sort(chain), cuts, side="right") / len(chain)
-        axes.plot([0, *shares], [0, *(own - shares)])
-    axes.axhline(0, color=MUTED, linewidth=0.6)
-    axes.set(xlabel="rank among all draws", ylabel="ECDF less the pooled one")
+    own = [np.searchsorted(chain, cuts, side="right") for chain in np.sort(chains[:_MOST_CHAINS])]
+    marks = _by_chain(shares, np.divide(own, chains.shape[1]) - shares)
+    return Panel(marks, "rank among all draws", "ECDF less the pooled one", rule=0)
 
 
-def _autocorrelation(axes: Axes, chains: Floats) -> None:
+def _autocorrelation(chains: Floats) -> Panel:
     length = chains.shape[1]
     chains = chains[:_MOST_CHAINS]
     centred = (chains - chains[:, :1]) / (np.ptp(chains) or 1)
@@ -185,24 +176,20 @@ def _autocorrelation(axes: Axes, chains: Floats) -> None:
     faded = np.flatnonzero(correlations.mean(axis=0) < 0.05)
     lags = min(length // 2 + 1, max(21, 2 * faded[0]) if len(faded) else length)
     shown = np.arange(0, lags, math.ceil(lags / _POINTS))
-    axes.plot(shown, correlations[:, shown].T)
-    axes.axhline(0, color=MUTED, linewidth=0.6)
-    axes.set(xlabel="lag", ylabel="autocorrelation")
-    axes.locator_params(axis="x", integer=True)
+    return Panel(_by_chain(shown, correlations[:, shown]), "lag", "autocorrelation", rule=0)
 
 
-def _marginal(axes: Axes, chains: Floats) -> None:
+def _marginal(chains: Floats) -> Panel:
     finite = chains[~np.isnan(chains)]
     distinct = np.unique(finite)
     shown = chains[:_MOST_CHAINS]
     if len(distinct) <= 12:
-        width = 0.8 / len(shown)
-        for index, chain in enumerate(shown):
-            places = np.arange(len(distinct)) - 0.4 + (index + 0.5) * width
-            axes.bar(places, [np.mean(chain == value) for value in distinct], width)
-        axes.set_xticks(range(len(distinct)), [f"{value:.4g}" for value in distinct])
-        axes.set_ylabel("share")
-        return
+        lefts = np.add.outer(np.arange(len(shown)) * 0.8 / len(shown), np.arange(len(distinct)))
+        corners = lefts[..., None] - 0.4 + np.array([0, 0, 0.8, 0.8]) / len(shown)
+        shares = np.transpose([(shown == value).mean(axis=1) for value in distinct])
+        outlines = (shares[..., None] * [0, 1, 1, 0]).reshape(len(shown), -1)
+        marks = _by_chain(corners.reshape(outlines.shape), outlines, "area")
+        return Panel(marks, y_label="share", x_names=[f"{value:.4g}" for value in distinct])
     # A heavy tail would squeeze all else into one bin.
     low, high = np.quantile(finite, [0.01, 0.99])
     reach = (high - low) / 2 or math.inf
@@ -212,9 +199,9 @@ def _marginal(axes: Axes, chains: Floats) -> None:
     if (distinct == np.round(distinct)).all() and high - low < 1e6:
         step = math.ceil((high - low) / bins)
         edges = np.arange(math.floor(low) - 0.5, high + step, step)
-    for chain in shown:
-        axes.stairs(np.histogram(chain, edges)[0] / len(chain), edges)
-    axes.set_ylabel("share")
+    shares = np.array([np.histogram(chain, edges)[0] / len(chain) for chain in shown])
+    outlines = np.pad(shares.repeat(2, axis=1), [(0, 0), (1, 1)])
+    return Panel(_by_chain(edges.repeat(2), outlines), y_label="share")
 
 
 def _lengths(length: int, count: int) -> list[int]:
@@ -238,45 +225,33 @@ def _growing(values: Floats, count: int, **options: Any) -> Iterator[tuple[int, 
         done = length
 
 
-def _label_lengths(axes: Axes) -> None:
-    from matplotlib.ticker import LogLocator
-
-    axes.minorticks_off()
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
-
-
-def _half_width(axes: Axes, chains: Floats, level: float) -> None:
-    from matplotlib.ticker import LogLocator
-
-    steps = _growing(chains[..., None], 40, level=level)
+def _half_width(chains: Floats, level: float) -> Panel:
+    steps = _growing(chains[..., None], _LENGTHS, level=level)
     lengths, widths = np.array([(length, batches.half_width[0]) for length, batches in steps]).T
     if widths[-1] == 0:
-        _say(axes, "the batches are all equal")
-        return
-    axes.loglog(lengths, np.where(widths > 0, widths, np.nan))
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    _label_lengths(axes)
+        return Panel(note="the batches are all equal")
     ideal = widths[-1] * np.sqrt(lengths[-1] / lengths)
-    axes.plot(lengths, ideal, color=MUTED, linestyle=":", label="falling as 1/√n")
-    axes.set(xlabel="draws a chain", ylabel=f"half-width ({100 * level:g}%)")
-    axes.legend()
+    marks = [
+        Mark(lengths, np.where(widths > 0, widths, np.nan)),
+        Mark(lengths, ideal, MUTED, "dotted", "falling as 1/√n"),
+    ]
+    return Panel(marks, "draws a chain", f"half-width ({100 * level:g}%)", log_x=True, log_y=True)
 
 
-def _corrected_ratio(axes: Axes, chains: Floats) -> None:
+def _corrected_ratio(chains: Floats) -> Panel:
     if len(chains) < 2:
-        _say(axes, "R_c needs two chains")
-        return
+        return Panel(note="R_c needs two chains")
     points = [
         (length, VarianceRatio.of(*batches.chain_moments()[1:], length).corrected[0])
-        for length, batches in _growing(chains[..., None], 40, batch_size=256)
+        for length, batches in _growing(chains[..., None], _LENGTHS, batch_size=256)
     ]
-    axes.semilogx(*np.array(points).T)
-    _label_lengths(axes)
-    axes.axhline(1, color=MUTED, linewidth=0.6)
-    axes.set(xlabel="draws a chain", ylabel="R_c (variance ratio)")
+    mark = Mark(*np.array(points).T)
+    if not np.isfinite(mark.y).any():
+        return Panel(note="no chain moves")
+    return Panel([mark], "draws a chain", "R_c (variance ratio)", rule=1, log_x=True)
 
 
-def _plot_mpsrf(agreement: Agreement, chosen: Indices | None) -> Figure:
+def _mpsrf(agreement: Agreement, chosen: Indices | None) -> Panel:
     varies = agreement.summary["varies"]
     chosen = np.flatnonzero(varies) if chosen is None else chosen[varies[chosen]]
     quantities = agreement.quantities.select(chosen)
@@ -294,53 +269,38 @@ def _plot_mpsrf(agreement: Agreement, chosen: Indices | None) -> Figure:
         ).mpsrf()
         if found.status != "too few draws" or length == total:
             points.append((length, found))
-    with figure() as (made, grid):
-        axes = grid[0, 0]
-        axes.set_title(f"MPSRF of {counted(len(chosen), 'variable')}")
-        lengths = [length for length, _ in points]
-        factors = [found for _, found in points]
-        if not np.isfinite(factors).any():
-            _say(axes, textwrap.fill(factors[-1].explain(), 60) if factors else "nothing varies")
-            return made
-        axes.plot(lengths, factors, marker="o", markersize=3, label="these chains")
-        expected = [found.expected for found in factors]
-        axes.plot(lengths, expected, ":.", color=MUTED, label="well-mixed chains")
-        top = axes.get_ylim()[1]
-        limits = [found.limit for found in factors]
-        axes.plot(lengths, limits, "--", color=ALERT, marker="_", label="limit")
-        axes.set(xscale="log", xlabel="draws a chain", ylabel="MPSRF (variance scale)")
-        last = limits[-1] if math.isfinite(limits[-1]) else top
-        axes.set_ylim(min(1, np.nanmin(factors)), max(top, 1 + 1.2 * (last - 1)))
-        axes.legend()
-    return made
+    title = f"MPSRF of {counted(len(chosen), 'variable')}"
+    lengths, factors = [length for length, _ in points], [found for _, found in points]
+    if not np.isfinite(factors).any():
+        note = textwrap.fill(factors[-1].explain(), 60) if factors else "nothing varies"
+        return Panel(title=title, note=note)
+    expected, limits = np.transpose([(found.expected, found.limit) for found in factors])
+    marks = [
+        Mark(lengths, factors, style="marked", label="these chains"),
+        Mark(lengths, expected, MUTED, "dotted", "well-mixed chains"),
+        Mark(lengths, limits, ALERT, "dashed", "limit"),
+    ]
+    shown = np.array([1, *factors, *expected, limits[-1]])
+    low, high = shown[np.isfinite(shown)].min(), shown[np.isfinite(shown)].max()
+    span = low - (high - low) / 20, high + (high - low) / 5 + 1e-3
+    return Panel(marks, "draws a chain", "MPSRF (variance scale)", title, log_x=True, y_limits=span)
 
 
-def _plot_pairs(agreement: Agreement, labels: Sequence[str], values: Floats) -> Figure:
-    count = len(labels)
-    shown = values[:_MOST_CHAINS]
+def _pairs(labels: Sequence[str], values: Floats) -> Chart:
+    count, shown = len(labels), values[:_MOST_CHAINS]
     shown = shown[:, :: math.ceil(len(shown) * shown.shape[1] / (3 * _POINTS))]
-    colors = np.repeat([COLORS[chain % len(COLORS)] for chain in range(len(shown))], shown.shape[1])
-    # Chains take turns, so that the last does not cover the others.
-    order = np.arange(len(colors)).reshape(shown.shape[:2]).T.ravel()
-    points, colors = shown.reshape(-1, count)[order], colors[order]
+    panels: list[Panel | None] = []
+    for row, column in np.ndindex(count, count):
+        panel = Panel(_by_chain(shown[..., column], shown[..., row], "dots"))
+        if column == row:
+            panel = Panel() if np.isnan(values[..., row]).all() else _marginal(values[..., row])
+        if row == count - 1:
+            panel = replace(panel, x_label=_short(labels[column], 24))
+        if column == 0 and row > 0:
+            panel = replace(panel, y_label=_short(labels[row], 24))
+        panels.append(panel if column <= row else None)
     side = max(2.6, 5.5 / count)
-    with figure(count, count, panel=(side, 0.9 * side), footer=_LEGEND_INCHES) as (made, grid):
-        for (row, column), axes in np.ndenumerate(grid):
-            if column > row:
-                axes.remove()
-                continue
-            if column < row:
-                x, y = points[:, column], points[:, row]
-                axes.scatter(x, y, s=4, c=colors, alpha=0.5, linewidths=0, rasterized=True)
-            elif not np.isnan(values[..., row]).all():
-                _marginal(axes, values[..., row])
-            axes.locator_params(nbins=3)
-            if row == count - 1:
-                axes.set_xlabel(_short(labels[column], 24))
-            if column == 0 and row > 0:
-                axes.set_ylabel(_short(labels[row], 24))
-        _name_chains(made, agreement)
-    return made
+    return Chart(panels, count, (side, 0.9 * side))
 
 
 def _plot_rows(

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from chordwalk.diagnostics.charts import Chart
+
 _QUANTILES = ("q5", "median", "q95")
 
 
@@ -120,22 +122,26 @@ class Verdict(Result):
             lines.append(f"Run each chain for about {self.further_draws:,} more draws.")
         elif self.further_draws is None:
             lines.append("More draws alone are unlikely to mend this.")
-        # A short table that holds no fault reads best in the user's own order.
-        order = self._agreement.worst_first
-        keep_order = self.converged and len(order) <= ROWS_SHOWN
-        order = np.sort(order) if keep_order else order
-        columns = {name: column[order] for name, column in self._columns.items()}
         caption = f"half_width is that of a {100 * self.level:g}% interval; rc is a variance ratio."
         return View(
             f"{'Converged' if self.converged else 'Not converged'}: {describe_shape(self.shape)}",
             lines + self.notes,
-            [
-                Table(
-                    {"variable": self._agreement.quantities.select(order).labels, **columns},
-                    caption if keep_order else f"Worst first. {caption}",
-                )
-            ],
+            [self._shown(self._columns, caption)],
         )
+
+    def quantile_table(self) -> Table:
+        """`quantiles`, as a page shows them."""
+        return self._shown(self._quantile_columns(), "With their standard errors.")
+
+    def _shown(self, columns: dict[str, Any], caption: str) -> Table:
+        order = self._agreement.worst_first
+        # A short table that holds no fault reads best in the user's own order.
+        if self.converged and len(order) <= ROWS_SHOWN:
+            order = np.sort(order)
+        else:
+            caption = f"Worst first. {caption}"
+        rows = {name: column[order] for name, column in columns.items()}
+        return Table({"variable": self._agreement.quantities.select(order).labels, **rows}, caption)
 
     def to_dict(self) -> dict[str, Any]:
         columns = self._columns | self._quantile_columns()
@@ -169,9 +175,13 @@ class Verdict(Result):
         `kind` is "trace", "rank", "autocorrelation", "marginals" or "pairs", or for a figure
         against the length of the chains, "half_width", "rc" or "mpsrf".
         """
-        from chordwalk.diagnostics.plots import plot_chains
+        return self.chart(kind, variables).plot()
 
-        return plot_chains(self._agreement, kind, variables, self.level)
+    def chart(self, kind: str, variables: Sequence[str] | str | None = None) -> Chart:
+        """What `plot` shows, as numbers."""
+        from chordwalk.diagnostics.plots import chart_of
+
+        return chart_of(self._agreement, kind, variables, self.level)
 
 
 def diagnose(

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from chordwalk.diagnostics.verdict import Verdict
-from chordwalk.display import ROWS_SHOWN, Table, format_value
+from chordwalk.display import format_value
 from chordwalk.pages.sections import Banner, Facts, Page, Picture, Section
 from chordwalk.sampling.run import Run
 
@@ -34,10 +36,12 @@ _PLOTTED = 6
 
 def verdict_page(verdict: Verdict, *, numeric: bool = True) -> Page:
     """Without `numeric`, every variable is a category, and pairs and quantiles say nothing."""
-    view, table = verdict.view(), verdict.table
+    view = verdict.view()
+    (table,) = view.tables
+    ess = np.fmin(table.columns["ess_bulk"], table.columns["ess_tail"])
     facts = {
-        "Smallest ESS": table[["ess_bulk", "ess_tail"]].min().min() // 1,
-        "Largest R-hat": table["rhat"].max(),
+        "Smallest ESS": np.floor(np.fmin.reduce(ess)),
+        "Largest R-hat": np.fmax.reduce(table.columns["rhat"]),
         "MPSRF": float(verdict.mpsrf),
         "Further draws a chain": verdict.further_draws or None,
     }
@@ -52,13 +56,11 @@ def verdict_page(verdict: Verdict, *, numeric: bool = True) -> Page:
         title, caption = _PLOTS[kind]
         if len(table) > _PLOTTED and kind != "mpsrf":
             caption += f" These are the worst of {len(table):,}."
-        plots.append(Section(title, [Picture.of(verdict.plot(kind), caption)]))
-    order = verdict.worst if len(table) > ROWS_SHOWN else table.index
-    quantiles = Table.from_frame(verdict.quantiles.loc[order], "With their standard errors")
+        plots.append(Section(title, [Picture.of(verdict.chart(kind), caption)]))
     return Page(
         "Chain diagnostics",
         Banner(view.title, view.lines, verdict.converged),
-        [tables, *plots, *([Section("Quantiles", [quantiles])] if numeric else [])],
+        [tables, *plots, *([Section("Quantiles", [verdict.quantile_table()])] if numeric else [])],
         Facts(shown),
     )
 

@@ -1,7 +1,7 @@
 """One self-contained HTML page for any result."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chordwalk.diagnostics.drawset import DrawSet
 from chordwalk.diagnostics.verdict import Verdict, diagnose
@@ -11,7 +11,9 @@ from chordwalk.files import PathLike
 from chordwalk.pages.chains import run_page, verdict_page
 from chordwalk.pages.sections import Banner, Facts, Page, Picture, Section, check_page, write_page
 from chordwalk.sampling.run import Run
-from chordwalk.sensitivity.findings import Importance, prognosis_of
+
+if TYPE_CHECKING:
+    from chordwalk.sensitivity.findings import Importance
 
 _SUBJECTS = {"SobolIndices": "Sobol indices", "RareEvent": "Rare event"}
 # The heading and the caption of each kind of plot. Any other kind goes by its own name.
@@ -47,6 +49,9 @@ def page_of(result: Any) -> Page:
         return verdict_page(result)
     if isinstance(result, DrawSet):
         return verdict_page(diagnose(result), numeric=len(result.categories) < len(result.names))
+    # Only now, since it loads pandas.
+    from chordwalk.sensitivity.findings import Importance
+
     if isinstance(result, Importance):
         return _importance_page(result)
     if isinstance(result, Result):
@@ -77,7 +82,9 @@ def _plain_page(result: Any) -> Page:
     return Page(_SUBJECTS.get(type(result).__name__, "Result"), banner, sections)
 
 
-def _importance_page(found: Importance) -> Page:
+def _importance_page(found: "Importance") -> Page:
+    from chordwalk.sensitivity.findings import prognosis_of
+
     page = _plain_page(found)
     kept = found.keep if found.searched else found.keep_by_coi
     facts = [("Rows", f"{found.rows:,}"), ("Inputs to keep", f"{len(kept)} of {len(found.names)}")]

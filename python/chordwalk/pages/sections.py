@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import base64
+import functools
 import hashlib
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from chordwalk.diagnostics.charts import Chart
 from chordwalk.display import ROWS_SHOWN, Table, printable
 from chordwalk.errors import InvalidFile
 from chordwalk.files import PathLike, as_path, check_writable, replacing
+from chordwalk.pages.svg import as_svg
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,21 +45,20 @@ class Facts:
 
 @dataclass(frozen=True)
 class Picture:
-    png: bytes
+    image: bytes
+    media_type: str
     width: int
     caption: str
 
     @classmethod
-    def of(cls, figure: Figure, caption: str) -> Self:
-        image = io.BytesIO()
-        figure.savefig(
-            image,
-            format="png",
-            dpi=_DOTS_DRAWN,
-            metadata={"Software": None},
-            pil_kwargs={"compress_level": 3},
-        )
-        return cls(image.getvalue(), round(figure.get_figwidth() * _DOTS_SHOWN), caption)
+    def of(cls, figure: Figure | Chart, caption: str) -> Self:
+        if isinstance(figure, Chart):
+            width = round(figure.columns * figure.size[0] * _DOTS_SHOWN)
+            return cls(as_svg(figure), "image/svg+xml", width, caption)
+        from chordwalk.figures import as_png
+
+        width = round(figure.get_figwidth() * _DOTS_SHOWN)
+        return cls(as_png(figure, _DOTS_DRAWN), "image/png", width, caption)
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,16 @@ def check_page(path: PathLike) -> None:
 
 def write_page(page: Page, path: PathLike) -> None:
     """Write the page as one file that loads nothing else."""
+    check_page(path)
+    html = _template().render(page=page)
+    with replacing(path) as scratch:
+        scratch.write_text(html, encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+@functools.cache
+def _template() -> Any:
     import jinja2
 
-    check_page(path)
     folder = resources.files("chordwalk.pages") / "templates"
     layout, style, script = (
         (folder / f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")
@@ -102,11 +110,8 @@ def write_page(page: Page, path: PathLike) -> None:
         "kind": lambda block: type(block).__name__,
         "table_data": _table_data,
     }
-    html = environment.from_string(layout).render(
-        page=page, style=style, script=script, rows_shown=ROWS_SHOWN
-    )
-    with replacing(path) as scratch:
-        scratch.write_text(html, encoding="utf-8", errors="backslashreplace", newline="\n")
+    fixed = {"style": style, "script": script, "rows_shown": ROWS_SHOWN}
+    return environment.from_string(layout, fixed)
 
 
 def _base64(data: bytes) -> str:
