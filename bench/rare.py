@@ -1,12 +1,14 @@
 """Coverage and cost of rare_event on events of known probability, and its time beside OpenTURNS.
 
-python bench/rare.py [coverage | speed] [--repeats N] [--only WORD]
+Untimed tables: python bench/rare.py coverage shapes parts budgets
+Timed tables: python bench/rare.py speed workers
 """
 
 import argparse
 import functools
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,7 @@ from measure import print_table, timed
 from scipy import optimize, special, stats
 
 import chordwalk as cw
+from chordwalk.executors import open_executor
 
 # Illustrative probabilities for the twelve parameters of the driver-assistance example.
 DRIVING = {
@@ -32,6 +35,7 @@ DRIVING = {
     "X37": [0.6, 0.15, 0.1, 0.06, 0.04, 0.025, 0.015, 0.007, 0.003],
 }
 _PEER_SIZE = 4000
+_SECONDS_A_RUN = 0.05
 
 
 @dataclass(frozen=True)
@@ -118,26 +122,132 @@ def mixed(exact: float) -> Problem:
     return Problem("mixed and constrained", space, total, optimize.brentq(log_tail, 0, 15), exact)
 
 
-def coverage(repeats: int, only: str) -> None:
-    main = driving_sum, simplex_corner, half_space
-    others = exponential_sum, cube_corner, four_modes, outside_sphere, ball_cap, mixed
-    problems = [make(p) for make in main for p in (1e-6, 1e-9)] + [make(1e-9) for make in others]
+def series(name: str, count: int, score: Callable[..., Any], *branches: float) -> Problem:
+    """Independent branches of standard normal inputs, any of which is the event `score >= 0`."""
+    exact = -np.expm1(np.log1p(-np.array(branches)).sum())
+    return Problem(name, alike(stats.norm(), count), lambda x: score(*x.T), 0, exact)
+
+
+def hard_cases() -> list[Problem]:
+    """Events in several parts, and scores that mislead or say little."""
+    tail, most = stats.norm.sf, lambda *branches: np.max(branches, axis=0)
+
+    def four_branch(x, y):
+        along, across = (x + y) / 2**0.5, (x - y) / 2**0.5
+        return most(abs(along) - 0.2 * across**2 - 4.5, 2**0.5 * (abs(across) - 4.5))
+
+    def breitung(x, y):
+        first = np.where(x > 3.5, x - 4, 0.1 * x - 0.85)
+        return most(first, np.where(y > 2, 0.1 * y - 0.5, y - 2.3))
+
+    def units(x, y, z, *_):
+        return most(x - 4.8, 30 * (y - 4.7), 1000 * (-z - 4.9))
+
+    def oblique(*x):
+        return most(sum(x[:25]) / 5 - 5, 40 * (sum(x[25:]) / 5 - 5))
+
+    def island(x, y, *_):
+        return most(x - 4, 50 * (0.25 - np.hypot(x + 2, y - 2.5)))
+
+    def well(x, y):
+        return most(1e-5 - abs(x - 0.3), 1e3 * (y - 4.3))
+
+    def corner(x, y, z, *_):
+        return most(x - 4.75, 100 * (np.minimum(y, z) - 3))
+
+    def steps(x, y, *_):
+        return most(np.floor(x / 1.5) - 3, 9 * (y < -4.5) - 9)
+
+    def largest(*x):
+        return np.abs(x).max(axis=0) - 5
+
+    across = np.linspace(-4.5, 4.5, 90_001)
+    curved = 2e-4 * stats.norm.pdf(across) @ tail(4.5 + 0.2 * across**2)
+    disc, slab = stats.ncx2.cdf(0.25**2, 2, 2**2 + 2.5**2), 2e-5 * stats.norm.pdf(0.3)
+    faults = {name: {0: 0.99, 1: 0.01} for name in "abc"}
+    mixed_space = cw.Inputs({"x": stats.norm(), **faults})
+    tied_space = cw.Inputs({"x": (0, 1), "y": (0, 1), "z": stats.norm()}, ["x + y <= 1"])
+    return [
+        series("four branches, 2-D", 2, four_branch, curved, 2 * tail(4.5)),
+        series("Breitung's piecewise linear, 2-D", 2, breitung, tail(4), tail(5)),
+        series("three branches in unlike units, 10-D", 10, units, *tail([4.8, 4.7, 4.9])),
+        series("two oblique branches in unlike units, 50-D", 50, oblique, tail(5), tail(5)),
+        series("a half-space and a small island, 4-D", 4, island, tail(4), disc),
+        series("a thin slab and a hidden tail, 2-D", 2, well, slab, tail(4.3)),
+        series("a half-space and a hidden corner, 6-D", 6, corner, tail(4.75), tail(3) ** 2),
+        series("plateaus and a cliff, 3-D", 3, steps, tail(4.5), tail(4.5)),
+        series("the largest of 30, either sign", 30, largest, *[2 * tail(5)] * 30),
+        Problem(
+            "a tail, or three faults at once",
+            mixed_space,
+            lambda x: most(x[:, 0] - 4.75, 9 * x[:, 1:].prod(axis=1) - 9),
+            0,
+            tail(4.75) + 1e-6,
+        ),
+        Problem(
+            "a tail, or a hidden corner of a constraint",
+            tied_space,
+            lambda x: most(x[:, 2] - 4.75, 1e4 * (x[:, 0] - 0.999)),
+            0,
+            tail(4.75) + 1e-6,
+        ),
+    ]
+
+
+def _repeat(problem: Problem, repeats: int, **options: Any) -> tuple[np.ndarray, ...]:
+    """Whether each seed's interval covers; its estimate, upper limit and runs."""
+    found = (problem.solve(seed, **options) for seed in range(repeats))
+    estimates, low, high, runs = np.transpose(
+        [(r.probability, r.low, r.high, r.runs) for r in found]
+    )
+    return (low <= problem.exact) & (problem.exact <= high), estimates, high, runs
+
+
+def _print_coverage(title: str, problems: list[Problem], repeats: int, only: str) -> None:
     rows = []
-    for problem in (
-        problem for problem in problems if only in f"{problem.name} {problem.exact:.0e}"
-    ):
-        started = time.process_time()
-        found = [
-            (rare.probability, rare.low, rare.high, rare.runs)
-            for rare in map(problem.solve, range(repeats))
-        ]
-        estimates, low, high, runs = np.transpose(found)
-        covered = np.sum((low <= problem.exact) & (problem.exact <= high))
-        row = [problem.name, problem.exact, f"{covered} of {repeats}"]
-        row += [estimates.mean() / problem.exact, np.median(runs), runs.max()]
-        rows.append([*row, (time.process_time() - started) / repeats])
-    header = ["Event", "Exact", "Covered", "Mean / exact", "Median runs", "Most runs", "CPU s"]
-    print_table("Coverage of the 95% interval at relative_half_width=0.2", header, rows)
+    for problem in (each for each in problems if only in f"{each.name} {each.exact:.0e}"):
+        covered, estimates, _, runs = _repeat(problem, repeats)
+        row = [problem.name, problem.exact, f"{covered.sum()} of {repeats}"]
+        rows.append([*row, estimates.mean() / problem.exact, np.median(runs), runs.max()])
+    header = ["Event", "Exact", "Covered", "Mean / exact", "Median runs", "Most runs"]
+    print_table(title, header, rows)
+
+
+def coverage(repeats: int = 100, only: str = "") -> None:
+    problems = [make(p) for make in (driving_sum, simplex_corner, half_space) for p in (1e-6, 1e-9)]
+    _print_coverage("Coverage of rare events' 95% intervals", problems, repeats, only)
+
+
+def shapes(repeats: int = 40, only: str = "") -> None:
+    kinds = exponential_sum, cube_corner, four_modes, outside_sphere, ball_cap, mixed
+    _print_coverage("Coverage on other shapes", [make(1e-9) for make in kinds], repeats, only)
+
+
+def parts(repeats: int = 100, only: str = "") -> None:
+    _print_coverage("Coverage on events in several parts", hard_cases(), repeats, only)
+
+
+def budgets(repeats: int = 20, only: str = "") -> None:
+    """Each row pools several events, and the worst of them is shown apart."""
+    groups = {
+        "in one part": [
+            half_space(1e-4, 2),
+            half_space(1e-6),
+            cube_corner(1e-9),
+            driving_sum(1e-6),
+        ],
+        "in several parts": hard_cases(),
+    }
+    rows = []
+    for name, problems in groups.items():
+        for budget in (1000, 3000, 10_000) if only in name else ():
+            found = [_repeat(problem, repeats, max_runs=budget) for problem in problems]
+            covered = np.array([each[0] for each in found])
+            excess = [each[2] / p.exact for each, p in zip(found, problems, strict=True)]
+            row = [f"{len(problems)} events {name}", f"{budget:,}", f"{covered.mean():.1%}"]
+            rows.append([*row, f"{covered.sum(axis=1).min()} of {repeats}", np.median(excess)])
+    header = ["Events", "max_runs", "Covered", "On the worst event", "Median upper limit / exact"]
+    print_table("Coverage on small budgets", header, rows)
 
 
 def subset_sampling(problem: Problem, law: Any, size: int, seed: int) -> tuple[float, float, int]:
@@ -160,7 +270,7 @@ def subset_sampling(problem: Problem, law: Any, size: int, seed: int) -> tuple[f
     return result.getProbabilityEstimate(), width, model.getEvaluationCallsNumber()
 
 
-def speed(repeats: int, only: str) -> None:
+def speed(repeats: int = 15, only: str = "") -> None:
     import openturns as ot
 
     ot.TBB.Disable()
@@ -186,21 +296,42 @@ def speed(repeats: int, only: str) -> None:
         rows[-1].append(real / stated.mean())
     header = ["Event", "Exact", "chordwalk, s", "Runs", "OpenTURNS, s", "Runs", "Speed-up"]
     header.append("Its real / stated error")
-    print_table("CPU time and model runs to a relative half-width of 0.2", header, rows)
+    print_table("Rare events beside OpenTURNS", header, rows)
+
+
+def _slow_total(frame: Any) -> np.ndarray:
+    time.sleep(_SECONDS_A_RUN * len(frame))
+    return total(frame.to_numpy())
+
+
+def workers(repeats: int = 1, only: str = "") -> None:
+    """One worker would take at least the time of its sleeps."""
+    problem, rows = half_space(1e-4, 2), []
+    problem.solve(0)
+    for name, pool in ("threads", ThreadPoolExecutor), ("process pool", open_executor):
+
+        def search(pool: Any = pool) -> Any:
+            with pool(16) as executor:
+                options = {"above": problem.above, "seed": 0, "executor": executor}
+                return cw.rare_event(_slow_total, problem.space, **options)
+
+        if only in name:
+            taken = timed(search, repeats)
+            runs = taken.result.runs
+            rows.append([name, f"{runs:,}", taken.wall, runs * _SECONDS_A_RUN / taken.wall])
+    header = ["Executor", "Runs", "Seconds, start-up included", "Speed-up"]
+    print_table("A rare event with runs of 50 ms, on 16 workers", header, rows)
 
 
 def main() -> None:
+    tables = {table.__name__: table for table in (coverage, shapes, parts, budgets, speed, workers)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["coverage", "speed"])
+    parser.add_argument("tables", nargs="*", help=f"of {', '.join(tables)}; without any, all")
     parser.add_argument("--repeats", type=int)
-    parser.add_argument(
-        "--only", default="", help="only events whose name and probability, as 1e-09, hold this"
-    )
-    arguments = parser.parse_args()
-    if arguments.part != "speed":
-        coverage(arguments.repeats or 100, arguments.only)
-    if arguments.part != "coverage":
-        speed(arguments.repeats or 10, arguments.only)
+    parser.add_argument("--only", help="only rows whose name and probability, as 1e-09, hold this")
+    options = {key: value for key, value in vars(parser.parse_args()).items() if value}
+    for name in options.pop("tables", tables):
+        tables[name](**options)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from scipy import stats
 
 import chordwalk as cw
 from chordwalk.executors import open_executor
-from chordwalk.rare import normal
+from chordwalk.rare import coordinates, normal
 
 NORMALS = {"x": stats.norm(), "y": stats.norm()}
 SKEWED = [0.9, 0.07, 0.025, 0.005]
@@ -154,8 +154,79 @@ def test_the_interval_covers():
 def test_a_move_without_its_metropolis_ratio_is_caught(monkeypatch):
     honest = normal._Fitted.__call__
     monkeypatch.setattr(normal._Fitted, "__call__", lambda *a: (honest(*a)[0], np.zeros(len(a[1]))))
+    monkeypatch.setattr(coordinates, "MOST_FEATURES", 0)
     with pytest.raises(AssertionError):
         assert_finds(stats.norm.sf(5), first, NORMALS, above=5, relative_half_width=0.1)
+
+
+def test_splitting_alone_is_right_too(monkeypatch):
+    monkeypatch.setattr(coordinates, "MOST_FEATURES", 0)
+    assert_finds(stats.norm.sf(5), first, NORMALS, above=5, relative_half_width=0.1)
+    exact = functools.reduce(np.convolve, [SKEWED] * 8)[11:].sum()
+    assert_finds(exact, total, cw.Discrete(DICE), above=11)
+
+
+TAIL = stats.norm.sf(4.75)
+TRIANGLE = cw.Inputs({"x": stats.norm(), "u": (0, 1), "v": (0, 1)}, "u + v <= 1")
+ORDERED = cw.Inputs({"x": stats.norm(), "u": stats.expon(), "v": stats.expon()}, "v <= u")
+FAULTS = {"x": stats.norm()} | {name: {0: 0.99, 1: 0.01} for name in "abc"}
+MANY = {"x": stats.norm()} | {f"z{i}": stats.norm() for i in range(25)}
+
+
+@pytest.mark.parametrize(
+    "hidden, share, space",
+    [
+        (lambda f: f.y < -4.5, stats.norm.sf(4.5), NORMALS),
+        (lambda f: f.iloc[:, 1:].sum(axis=1) > 5 * 4.5, stats.norm.sf(4.5), MANY),
+        (lambda f: f.a + f.b + f.c == 3, 1e-6, FAULTS),
+        (lambda f: f.u > 0.998, 4e-6, TRIANGLE),
+        (lambda f: f.v > 6, np.exp(-12), ORDERED),
+    ],
+)
+def test_a_part_that_the_score_gives_no_hint_of(hidden, share, space):
+    rare = assert_finds(TAIL + share, lambda f: f.x.mask(hidden(f), 9), space, above=4.75)
+    assert rare.weights @ hidden(rare.scenarios) == pytest.approx(share / (TAIL + share), abs=0.15)
+    assert rare.levels.probability.is_monotonic_decreasing
+
+
+def test_a_thin_part_is_left_to_splitting_beside_a_hidden_one():
+    exact = 2e-5 * stats.norm.pdf(0.3) + stats.norm.sf(4.3)
+    assert_finds(exact, lambda f: abs(f.x - 0.3).mask(f.y > 4.3, 0), NORMALS, below=1e-5)
+
+
+def test_a_flat_score_gets_an_estimate_and_a_limit_for_what_may_hide():
+    rare = cw.rare_event(lambda f: f.x > 5.5, NORMALS, above=1, max_runs=40_000, seed=0)
+    assert rare.reached and not rare.converged and (rare.scenarios.x > 5.5).all()
+    assert rare.probability == pytest.approx(stats.norm.sf(5.5), rel=0.3) and rare.high > 1e-4
+    assert "parts of the event that were measured" in str(rare)
+
+
+@pytest.mark.parametrize("raises", [False, True])
+def test_a_model_may_fail_where_only_scouts_go(raises):
+    def model(frame):
+        beyond = (frame.x < -4) & (frame.y < -4)
+        assert not (raises and beyond.any()), "out of range"
+        return frame.x.mask(beyond)
+
+    rare = assert_finds(stats.norm.sf(5), model, NORMALS, above=5)
+    assert ("out of range" in str(rare)) == raises
+
+
+def test_scores_in_another_order_are_refused():
+    with pytest.raises(cw.CallbackError, match="another order"):
+        cw.rare_event(lambda f: f.sort_values("y").x, NORMALS, above=3, seed=0)
+
+
+@settings(derandomize=True, max_examples=8, deadline=None)
+@given(st.floats(-6, 6), st.floats(-1e3, 1e3), st.permutations(["x", "y", "idle"]))
+def test_units_and_order_change_no_answer(power, shift, order):
+    scale = 10.0**power
+    laws = {"x": stats.norm(shift, scale), "y": (shift, shift + scale), "idle": (0, 1)}
+
+    def model(frame):
+        return np.minimum((frame.x - shift) / scale - 3, (frame.y - shift) / scale - 0.99) * scale
+
+    assert_finds(0.01 * stats.norm.sf(3), model, {name: laws[name] for name in order}, above=0)
 
 
 @pytest.mark.parametrize(
@@ -164,8 +235,8 @@ def test_a_move_without_its_metropolis_ratio_is_caught(monkeypatch):
         (first, {"x": (0, 1)}, 0, 1e-12),
         (total, DICE, 0, 1e-12),
         (total, {"a": range(3)}, 0, 0.34),
-        (lambda f: 100 * (f.x > 1 - 1e-7), {"x": (0, 1)}, 1e-7, 1e-4),
-        (lambda f: np.where(f.x > 6, 100, f.x.clip(upper=2)), NORMALS, 1e-9, 1e-3),
+        (lambda f: 100 * (abs(f.x - 0.5) < 5e-8), {"x": (0, 1)}, 1e-7, 1e-4),
+        (lambda f: np.where(abs(f.x - 3) < 1e-7, 100, f.x.clip(upper=2)), NORMALS, 9e-10, 1e-3),
     ],
 )
 def test_an_event_out_of_reach_gets_an_upper_bound(model, space, truth, at_most):

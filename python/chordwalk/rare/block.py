@@ -8,10 +8,10 @@ import numpy as np
 
 from chordwalk.arrays import Floats
 from chordwalk.errors import InvalidInput
+from chordwalk.rare.leaning import Leaning, Rng
 from chordwalk.sampling.planning import plan
 from chordwalk.sampling.sampler import Settings
 
-Rng = np.random.Generator
 # From points and a step in (0, 1], to proposals and their log Metropolis-Hastings ratios under
 # the block's own distribution. The model is run only for proposals that pass that test.
 Move = Callable[[Floats, float, Rng], tuple[Floats, Floats]]
@@ -25,6 +25,7 @@ class Block(ABC):
 
     names: tuple[str, ...]
     width: int
+    leaning: Leaning | None = None
 
     @abstractmethod
     def draw(self, count: int, rng: Rng) -> Floats:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,12 +10,16 @@ import numpy as np
 
 from chordwalk._core import polytopes, walks
 from chordwalk.arrays import Floats
-from chordwalk.rare.block import Block, Draws, Move, Rng, ascent, principal_axes
+from chordwalk.rare.block import Block, Draws, Move, ascent, principal_axes
+from chordwalk.rare.leaning import MOST_FEATURES, Clipped, Rng
+from chordwalk.rare.normal import NormalBlock, to_score
+from chordwalk.spaces.marginals import Distribution, Range
 from chordwalk.spaces.polytope import Polytope
 
 _LONGEST_FLIGHT = 3.0
 _MOST_FLIGHTS = 40
 _TRIAL_FLIGHTS = 64
+_TRIAL_POINTS, _LEAST_KEPT = 2000, 0.01
 # In standard deviations. It closes an unbounded polytope, and otherwise holds nothing back.
 _LOOSE_MARGIN = 100.0
 
@@ -27,6 +31,7 @@ class BodyBlock(Block):
         polytope: Holds the distribution.
         source: A space that has it as the marginal of the polytope's variables.
         log_density: Of rows of values, and -inf outside the support. None is uniform.
+        marginals: The law of each variable before the constraints. None is uniform in its bounds.
     """
 
     def __init__(
@@ -35,6 +40,7 @@ class BodyBlock(Block):
         source: Any,
         log_density: Callable[[Floats], Floats] | None,
         rng: Rng,
+        marginals: Sequence[Range | Distribution] | None = None,
     ) -> None:
         self._polytope, self._log_density = polytope, log_density
         self._reduced = polytope.reduced
@@ -42,6 +48,30 @@ class BodyBlock(Block):
         self.names, self.width = polytope.names, self._reduced.dimension
         self._draws = Draws(source, rng)
         self._columns = [source.names.index(name) for name in self.names]
+        if marginals is None and np.isfinite(polytope.upper - polytope.lower).all():
+            marginals = list(map(Range, polytope.lower, polytope.upper))
+        if marginals and self.width == len(self.names) <= MOST_FEATURES / 2:
+            self.leaning = self._clipped(marginals)
+
+    def _clipped(self, marginals: Sequence[Range | Distribution]) -> Clipped | None:
+        """None if the constraints leave too little of the inputs' own ranges."""
+        free = NormalBlock(dict(zip(self.names, marginals, strict=True)))
+        polytope = self._polytope
+
+        def scores(points: Floats) -> Floats:
+            return np.column_stack(list(map(to_score, marginals, self.values(points).T)))
+
+        def points(scores: Floats) -> Floats:
+            values = free.values(scores)
+            rows = (polytope.matrix @ values.T).T
+            inside = ((polytope.row_lower <= rows) & (rows <= polytope.row_upper)).all(axis=1)
+            if self._log_density is not None and inside.any():
+                inside[inside] = self._log_density(values[inside]) > -np.inf
+            return np.where(inside[:, None], self._reduced.locate(polytope, values), np.nan)
+
+        trial = points(free.draw(_TRIAL_POINTS, np.random.default_rng(0)))
+        kept = float(np.mean(~np.isnan(trial[:, 0])))
+        return Clipped(self.width, kept, scores, points) if kept >= _LEAST_KEPT else None
 
     def draw(self, count: int, rng: Rng) -> Floats:
         return self._reduced.locate(self._polytope, self._draws.take(count)[:, self._columns])

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from chordwalk.arrays import Floats, Indices
-from chordwalk.rare.block import Block, Draws, Move, Rng
+from chordwalk.arrays import Floats
+from chordwalk.rare.block import Block, Draws, Move
+from chordwalk.rare.leaning import Rng, Shares
 from chordwalk.spaces.discrete import Discrete
 from chordwalk.spaces.factors import Categories, Factor
 
@@ -46,10 +47,11 @@ class CategoricalBlock(Block):
             np.maximum(1, lifted / np.where(where, np.maximum(each, 1e-30), 1))
             for each, where in zip(weights, rare, strict=True)
         ]
-        # Every variable's states stand in one array, from these offsets.
-        self._offsets = np.cumsum([0, *self._sizes[:-1]])
+        plain = Shares(np.concatenate(weights), np.cumsum([0, *self._sizes[:-1]]))
         self._log_boosts = np.log(np.concatenate(boosts))
-        self._weights = self._normalised(np.concatenate(weights) * np.concatenate(boosts))
+        self._weights = plain.normalised(plain.weights * np.concatenate(boosts))
+        self._states = Shares(self._weights, plain.offsets)
+        self.leaning = None if self._ties else self._states
         self._draws: Draws | None = None
         if self._ties:
             boosted = copy.copy(model)
@@ -76,23 +78,25 @@ class CategoricalBlock(Block):
             numbers = np.arange(first, min(first + _COMBINATIONS_AT_ONCE, self.combinations))
             points = np.zeros((len(numbers), self.width))
             points[:, varied] = np.transpose(np.unravel_index(numbers, shape))[:, :-1]
-            logs = _log(self._weights)[self._places(points)].sum(axis=1) + self._log_ties(points)
+            logs = _log(self._weights)[self._states.places(points)].sum(axis=1) + self._log_ties(
+                points
+            )
             possible = np.isfinite(logs)
             yield points[possible], (logs - self.log_boost(points))[possible]
 
     def log_boost(self, points: Floats) -> Floats:
-        return self._log_boosts[self._places(points)].sum(axis=1)
+        return self._log_boosts[self._states.places(points)].sum(axis=1)
 
     def draw(self, count: int, rng: Rng) -> Floats:
         if self._draws is not None:
             return self._draws.take(count)
-        return self._independent(self._weights, count, rng)
+        return self._states.draw(self._weights, count, rng)
 
     def values(self, points: Floats) -> Floats:
         return points
 
     def moves(self, points: Floats, scores: Floats) -> list[Move]:
-        counts = np.bincount(self._places(points).ravel(), minlength=len(self._weights))
+        counts = np.bincount(self._states.places(points).ravel(), minlength=len(self._weights))
         fitted = (1 - _PRIOR_SHARE) * counts / len(points) + _PRIOR_SHARE * self._weights
         return [self._cross, functools.partial(self._redraw, fitted)]
 
@@ -114,11 +118,11 @@ class CategoricalBlock(Block):
         self, shares: Floats, points: Floats, step: float, rng: Rng
     ) -> tuple[Floats, Floats]:
         """Redraw some variables from the shares that their states have in the level set."""
-        fresh = self._independent(shares, len(points), rng)
+        fresh = self._states.draw(shares, len(points), rng)
         proposals = np.where(self._choose(len(points), step, rng), fresh, points)
         logs = _log(self._weights / np.maximum(shares, 1e-300))
         after, before = (
-            logs[self._places(each)].sum(axis=1) + self._log_ties(each)
+            logs[self._states.places(each)].sum(axis=1) + self._log_ties(each)
             for each in (proposals, points)
         )
         return proposals, after - before
@@ -128,24 +132,11 @@ class CategoricalBlock(Block):
         chosen[np.arange(count), rng.integers(self.width, size=count)] = True
         return chosen
 
-    def _independent(self, shares: Floats, count: int, rng: Rng) -> Floats:
-        uniform = rng.random((self.width, count))
-        parts = np.split(shares, self._offsets[1:])
-        return np.transpose(
-            [Categories((), part).quantile(row) for part, row in zip(parts, uniform, strict=True)]
-        )
-
-    def _places(self, points: Floats) -> Indices:
-        return points.astype(np.intp) + self._offsets
-
     def _log_ties(self, points: Floats) -> Floats:
         states = points.astype(np.intp).T
         return sum(
             (logs[tuple(states[scope])] for scope, logs in self._ties), np.zeros(len(points))
         )
-
-    def _normalised(self, weights: Floats) -> Floats:
-        return weights / np.repeat(np.add.reduceat(weights, self._offsets), self._sizes)
 
 
 def _log(weights: Floats) -> Floats:

@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 
 from chordwalk.arrays import Floats, Indices
-from chordwalk.rare.block import Move, Rng
+from chordwalk.rare.block import Move
 from chordwalk.rare.categorical import BOOSTED_SHARE
 from chordwalk.rare.coordinates import Coordinates
+from chordwalk.rare.leaning import Rng
 from chordwalk.rare.scoring import Scorer
 from chordwalk.rare.screen import Screen
 
@@ -63,6 +64,8 @@ class Tilt:
     @classmethod
     def fit(cls, log_boosts: Floats, weights: Floats) -> Self:
         """From points and their weights under the space's own distribution."""
+        if not log_boosts.any():
+            return cls()
         decades = _decades(log_boosts)
         true = np.bincount(decades, weights) / weights.sum()
         boosted = np.bincount(decades, weights / weights.sum() * np.exp(log_boosts))
@@ -138,7 +141,7 @@ class Kernel:
         merit *= np.maximum(self.steps / longest, 0.1)
         return (1 - _EXPLORATION) * merit / merit.sum() + _EXPLORATION / len(merit)
 
-    @property
+    @functools.cached_property
     def length(self) -> int:
         """The states that a chain should have, its start among them."""
         tries, _, progress = self.record

@@ -2,15 +2,17 @@
 
 import functools
 import itertools
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from chordwalk.arrays import Floats
 from chordwalk.errors import InvalidInput
-from chordwalk.rare.block import Block, Move, Rng
+from chordwalk.rare.block import Block, Move
 from chordwalk.rare.categorical import CategoricalBlock
+from chordwalk.rare.leaning import MOST_FEATURES, Leaning, Rng
 from chordwalk.rare.normal import NormalBlock
 from chordwalk.spaces.discrete import Discrete
 from chordwalk.spaces.inputs import Inputs
@@ -23,6 +25,7 @@ class Coordinates:
     Attributes:
         categorical: The block of categorical inputs, if there are any.
         repeats: Whether moves can come back to the very same scenario.
+        leanings: For each block that can lean, its coordinates and the columns of its features.
     """
 
     def __init__(self, space: Any, rng: Rng) -> None:
@@ -48,6 +51,17 @@ class Coordinates:
             for block, ends in zip(blocks, itertools.pairwise(edges), strict=True)
         ]
         self.width: int = edges[-1]
+        self.leanings: list[tuple[Leaning, slice, slice]] = []
+        features = 0
+        for block, part, _ in self._parts:
+            if block.leaning is not None and block.leaning.size <= MOST_FEATURES:
+                columns = slice(features, features := features + block.leaning.size)
+                self.leanings.append((block.leaning, part, columns))
+
+    @property
+    def kept(self) -> float:
+        """About what share of `draw_leaning`'s points is left, if they do not lean."""
+        return math.prod(leaning.kept for leaning, _, _ in self.leanings)
 
     @property
     def combinations(self) -> float:
@@ -59,6 +73,26 @@ class Coordinates:
     def draw(self, count: int, rng: Rng) -> Floats:
         parts = [block.draw(count, rng) for block, _, _ in self._parts]
         return parts[0] if len(parts) == 1 else np.hstack([np.empty((count, 0)), *parts])
+
+    def draw_leaning(
+        self, count: int, rng: Rng, draw: Callable[[Leaning, slice], Floats]
+    ) -> Floats:
+        """Points whose leaning blocks come from `draw`, which is told their features' columns.
+
+        Those that break a constraint are left out.
+        """
+        drawn = {part.start: draw(leaning, columns) for leaning, part, columns in self.leanings}
+        points = np.hstack(
+            [
+                drawn[part.start] if part.start in drawn else block.draw(count, rng)
+                for block, part, _ in self._parts
+                if block.width
+            ]
+        )
+        return points[~np.isnan(points).any(axis=1)] if np.isnan(points.sum()) else points
+
+    def features(self, points: Floats) -> Floats:
+        return np.hstack([leaning.features(points[:, part]) for leaning, part, _ in self.leanings])
 
     def values(self, points: Floats) -> Floats:
         """The inputs in the user's order, with a category as its state's index."""
@@ -102,7 +136,9 @@ class Coordinates:
                 if isinstance(marginal := inputs.marginals[name], Distribution)
             }
             density = functools.partial(_log_product, laws) if laws else None
-            blocks.append(BodyBlock(polytope, inputs if laws else polytope, density, rng))
+            source, numeric = inputs if laws else polytope, inputs.numeric
+            marginals = [numeric[name] for name in polytope.names]
+            blocks.append(BodyBlock(polytope, source, density, rng, marginals))
         return blocks
 
 

@@ -14,10 +14,10 @@ from chordwalk.arrays import Floats
 from chordwalk.display import Result, Table, View, format_value, json_ready
 from chordwalk.errors import InvalidInput, LimitExceeded, unknown, whole_number
 from chordwalk.executors import check_executor
-from chordwalk.rare.block import Rng
 from chordwalk.rare.chains import resample
 from chordwalk.rare.contrast import Contrast, contrasts
 from chordwalk.rare.coordinates import Coordinates
+from chordwalk.rare.leaning import Rng
 from chordwalk.rare.scoring import Scorer
 from chordwalk.rare.search import Findings, StopReason, search
 from chordwalk.rare.splitting import FIRST_DRAWS
@@ -234,18 +234,18 @@ def _table(differences: list[Contrast]) -> pd.DataFrame:
 
     index = pd.Index([each.name for each in differences], name="input")
     kinds = {"difference": float, "state": object, "overall": float, "failing": float}
-    return pd.DataFrame(
-        {
-            field: pd.Series([getattr(each, field) for each in differences], index, kind)
-            for field, kind in kinds.items()
-        }
-    )
+    columns: dict[str, Any] = {
+        field: np.fromiter((getattr(each, field) for each in differences), kind)
+        for field, kind in kinds.items()
+    }
+    columns["state"] = pd.Series(columns["state"], index, object)  # Text must not turn None to NaN.
+    return pd.DataFrame(columns, index, copy=False)
 
 
 def _notes(found: Findings, scorer: Scorer, nearest: float, target: float) -> tuple[str, ...]:
     notes = []
     width = f"{found.estimate.relative_half_width:.0%}, not {target:.0%}"
-    if found.stop_reason == "budget":
+    if found.stop_reason == "budget" and not found.beside_pilot:
         notes.append(f"The budget ran out at a relative half-width of {width}. Raise max_runs.")
     elif found.stop_reason == "interrupted":
         notes.append(f"Interrupted at a relative half-width of {width}.")
@@ -258,6 +258,13 @@ def _notes(found: Findings, scorer: Scorer, nearest: float, target: float) -> tu
         else:
             advice += "The bound assumes that the score leads towards the event."
         notes.append(f"The nearest score was {format_value(nearest)}. {advice}".strip())
+    if found.beside_pilot:
+        notes.append(found.beside_pilot)
+    if scorer.refusal:
+        notes.append(
+            f"{scorer.refusal}, among scenarios far out, so other parts of the event may have been "
+            "missed. Return NaN for a scenario that cannot be run."
+        )
     if scorer.noisy:
         notes.append("The model gave two scores for one scenario, so no result was reused.")
     if scorer.failed:

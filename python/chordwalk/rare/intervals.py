@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -24,6 +25,10 @@ class Estimate:
     def relative_half_width(self) -> float:
         return (self.high - self.low) / (2 * self.probability) if self.probability else math.inf
 
+    def doubted(self, share: float) -> Self:
+        """With room above for this share more."""
+        return replace(self, high=min(self.high * (1 + share), 1.0))
+
 
 def pooled(climbs: Sequence[Climb], *, pilot: bool = False) -> Estimate:
     """The mean of the climbs by size. Its error is measured between families.
@@ -31,7 +36,8 @@ def pooled(climbs: Sequence[Climb], *, pilot: bool = False) -> Estimate:
     Families start from independent draws and never meet, so their totals are independent however
     slowly the chains mix (Chan and Lai 2013).
     """
-    shares = np.array([climb.size for climb in climbs]) / sum(climb.size for climb in climbs)
+    shares = np.array([climb.size for climb in climbs])
+    shares = shares / shares.sum()
     probability = float(shares @ [climb.weights.sum() for climb in climbs])
     if not probability:
         return Estimate(0.0, 0.0, 1.0)

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import special
 
 from chordwalk.arrays import Floats
-from chordwalk.rare.block import Block, Move, Rng, ascent, cut_below, principal_axes
+from chordwalk.rare.block import Block, Move, ascent, cut_below, principal_axes
+from chordwalk.rare.leaning import Rng, Shifts
 from chordwalk.spaces.marginals import Distribution, Range
 
 _FREEDOM = 4
@@ -20,6 +21,7 @@ _FAR = 6.5
 class NormalBlock(Block):
     def __init__(self, marginals: Mapping[str, Range | Distribution]) -> None:
         self.names, self.width = tuple(marginals), len(marginals)
+        self.leaning = Shifts(self.width, 1.0)
         self._shift, self._scale = np.zeros(self.width), np.ones(self.width)
         # A call to SciPy costs as much as a thousand values, so equal marginals share one.
         alike: dict[Any, tuple[Range | Distribution, list[int]]] = {}
@@ -125,6 +127,21 @@ def _is_normal(marginal: Distribution) -> bool:
     family = getattr(marginal.scipy, "dist", None)
     whole = (marginal.low, marginal.high) == (-np.inf, np.inf)
     return whole and getattr(family, "name", "") == "norm"
+
+
+def to_score(marginal: Range | Distribution, values: Floats) -> Floats:
+    """The normal scores of continuous values, each from the nearer tail to keep its digits."""
+    below, above = values - marginal.low, marginal.high - values
+    if isinstance(marginal, Distribution):
+        law = marginal.scipy
+        survival = law.sf if hasattr(law, "sf") else law.ccdf
+        both = np.append(values, [marginal.low, marginal.high])
+        lower, upper = law.cdf(both), survival(both)
+        # A law that is cut off far in one tail has digits only in that tail's function.
+        below = upper[-2] - upper[:-2] if lower[-2] > 0.5 else lower[:-2] - lower[-2]
+        above = lower[-1] - lower[:-2] if upper[-1] > 0.5 else upper[:-2] - upper[-1]
+    tails = np.maximum(np.minimum(below, above) / (below + above), 1e-30)
+    return special.ndtri(tails) * np.sign(above - below)
 
 
 def _from_score(marginal: Range | Distribution, scores: Floats) -> Floats:

@@ -21,6 +21,10 @@ _ATTEMPTS = 3
 _PIECES_A_WORKER = 4
 
 
+class _ModelRaised(CallbackError):
+    """The model itself raised an exception."""
+
+
 class Scorer:
     """Scores rows of values, with the sign that makes the event `score >= threshold`.
 
@@ -40,7 +44,8 @@ class Scorer:
         executor: Any,
         blas_limit: Any,
     ) -> None:
-        self._blas_limit = blas_limit
+        threaded = (blas_limit.get_original_num_threads()["blas"] or 1) > 1
+        self._blas_limit = blas_limit if threaded else None
         self._workers = Workers(functools.partial(_run, model, names, categories), executor)
         self._names, self._categories = names, categories
         self._sign, self._budget, self._drop_failed = sign, budget, drop_failed
@@ -49,12 +54,30 @@ class Scorer:
         self._lookups = 0
         self._best = np.empty((0, len(names))), np.empty(0)
         self.runs = self.failed = 0
-        self.noisy = False
+        self.noisy = self._probing = False
+        # Runs that are held back from whatever asks now.
+        self.reserved = 0
+        # What the model raised at scenarios that were only probed.
+        self.refusal = ""
 
     @property
     def left(self) -> int:
         """The rows that may still be asked for."""
-        return max(0, min(self._budget - self.runs, _LOOKUPS_A_RUN * self._budget - self._lookups))
+        lookups = _LOOKUPS_A_RUN * self._budget - self._lookups
+        return max(0, min(self._budget - self.runs, lookups) - self.reserved)
+
+    @property
+    def dropped(self) -> bool:
+        """Whether failed runs are being left out of the space."""
+        return self._drop_failed and self.failed > 0
+
+    def probe(self, rows: Floats) -> Floats:
+        """Score scenarios that may be far rarer than the event. The model is free to fail there."""
+        self._probing = True
+        try:
+            return self(rows)
+        finally:
+            self._probing = False
 
     def __call__(self, rows: Floats) -> Floats:
         if self._known is None:
@@ -95,15 +118,23 @@ class Scorer:
         count = self._workers.count
         pieces = 1 if count == 1 else min(len(rows), _PIECES_A_WORKER * count)
         # The search keeps to one BLAS thread. The model has as many as its owner gave it.
-        self._blas_limit.restore_original_limits()
+        if self._blas_limit:
+            self._blas_limit.restore_original_limits()
         try:
-            scores = self._sign * np.concatenate(self._workers.map(np.array_split(rows, pieces)))
+            parts = self._workers.map(np.array_split(rows, pieces) if pieces > 1 else [rows])
+            scores = self._sign * np.concatenate(parts)
+        except _ModelRaised as error:
+            if not self._probing:
+                raise
+            self.refusal = str(error).partition(". It is given")[0]
+            scores = np.full(len(rows), np.nan)
         finally:
-            one_blas_thread()
+            if self._blas_limit:
+                one_blas_thread()
         self.runs += len(rows)
         if (lost := np.isnan(scores)).any():
             self.failed += int(lost.sum())
-            if not self._drop_failed:
+            if not (self._drop_failed or self._probing):
                 point = state_frame(rows[lost][:1], self._names, self._categories)
                 (first,) = point.to_dict("records")
                 raise CallbackError(
@@ -127,7 +158,7 @@ def _run(
     except ChordwalkError:
         raise
     except Exception as error:
-        raise CallbackError(
+        raise _ModelRaised(
             f"The model raised {type(error).__name__}: {error}. It is given a DataFrame with one "
             f"row a scenario and the columns {listing(names)}.",
             frame,
@@ -142,6 +173,14 @@ def _run(
         raise CallbackError(
             f"The model must return one score for each of the {len(rows):,} rows, not the shape "
             f"{scores.shape}. Of several outputs, return the one that defines the event.",
+            frame,
+        )
+    # A short index that is out of order may hold the keys of a look-up, and not the rows.
+    index = returned.index if hasattr(returned, "iloc") else frame.index
+    if len(rows) >= 20 and not index.equals(frame.index) and set(index) == set(frame.index):
+        raise CallbackError(
+            "The model returned its scores in another order than the rows that it was given. "
+            "End it with .sort_index().",
             frame,
         )
     return scores.ravel()

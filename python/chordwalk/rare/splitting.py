@@ -7,9 +7,9 @@ import numpy as np
 
 from chordwalk.arrays import Floats
 from chordwalk.errors import CallbackError
-from chordwalk.rare.block import Rng
 from chordwalk.rare.chains import MAX_LENGTH, MIN_LENGTH, Kernel, Particles, Tilt, resample
 from chordwalk.rare.coordinates import Coordinates
+from chordwalk.rare.leaning import Rng
 from chordwalk.rare.scoring import Scorer
 
 SMALLEST = 1e-20
@@ -21,7 +21,7 @@ _LAST_FRACTION, _PLAIN_FRACTION = 0.075, 0.02
 _SURVIVORS = 20
 _PLATEAU_STATES = 2**17
 _MAX_LEVELS = 300
-_VALUES_AT_ONCE = 2**22
+VALUES_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Climb:
 
     Attributes:
         size: What the pass counts for when it is pooled with others, fixed before it ran.
-        probabilities: Of reaching each level.
+        probabilities: Of reaching each level. Draws aimed straight at the event have none.
         top: The points that reached the last level, and `weights`, which sum to its probability.
         roots: Each family's share of the first draws.
         variance: The relative variance that the levels would give if they were independent.
@@ -102,6 +102,7 @@ class Ladder:
         self.threshold = threshold
         self.levels: list[float] = []
         self._kernels: list[Kernel] = []
+        self._unfitted: dict[int, tuple[Particles, Floats]] = {}
         # The share of each level's population that reaches the next, and its runs for each size.
         self._fractions, self._costs = np.empty(0), np.empty(0)
         self._pilot_chains = self._fitted_size = 0.0
@@ -125,7 +126,7 @@ class Ladder:
         lengths = [1, *(kernel.length for kernel in self._kernels)]
         stored = max(self._widths() * np.maximum(1, lengths * self._fractions))
         stored *= self._space.width + len(self._space.names) + 4
-        return max(self._pilot_chains, 4 * _VALUES_AT_ONCE / stored)
+        return max(self._pilot_chains, 4 * VALUES_AT_ONCE / stored)
 
     def explore(self, patience: float) -> Climb:
         """Find the levels, and tune the moves on the way. That biases its estimate a little.
@@ -215,7 +216,7 @@ class Ladder:
         return widths
 
     def _draw(self, population: _Population, count: int) -> None:
-        piece = max(FIRST_DRAWS, _VALUES_AT_ONCE // (4 * len(self._space.names)))
+        piece = max(FIRST_DRAWS, VALUES_AT_ONCE // (4 * len(self._space.names)))
         count = min(count, self._scorer.left)
         for first in range(0, count, piece):
             points = self._space.draw(min(piece, count - first), self._rng)
@@ -235,6 +236,7 @@ class Ladder:
     def _walk(
         self, index: int, top: Particles, weights: Floats, count: int, refit: bool
     ) -> _Population:
+        self._refit(index)
         kernel = self._kernels[index]
         chains, population = self._split(top, weights, kernel, count, self.levels[index + 1])
         counts = np.zeros((4, len(kernel.moves)))
@@ -273,17 +275,26 @@ class Ladder:
             population.add(chains)
             length += 1
 
-        while length < max(5, kernels[-1].length) and scorer.left >= len(chains):
+        while (length < 5 or length < kernels[-1].length) and scorer.left >= len(chains):
             advance()
-        states, weights, _ = population.held()
-        fitted = Kernel.fit(self._space, self.levels[-1], states, weights, kernels[-1], self._rng)
-        # The chains are spread by the tilt that they have had, so it must not change under them.
-        kernels[-1] = replace(fitted, tilt=kernels[-1].tilt)
+        self._unfitted[len(kernels) - 1] = population.held()[:2]
+        # The states of every level in many dimensions would fill the memory.
+        if population.states * self._space.width > VALUES_AT_ONCE // 32:
+            self._refit(len(kernels) - 1)
         yield
+        self._refit(len(kernels) - 1)
         while scorer.left >= len(chains):
             for _ in range(min(length // 2, MAX_LENGTH, scorer.left // len(chains))):
                 advance()
             yield
+
+    def _refit(self, index: int) -> None:
+        """Fit a kernel to the pilot's walk in its level. That waits until it is to move again."""
+        if walked := self._unfitted.pop(index, None):
+            kernel = self._kernels[index]
+            fitted = Kernel.fit(self._space, kernel.level, *walked, kernel, self._rng)
+            # The chains are spread by the tilt that they have had, so it must not change.
+            self._kernels[index] = replace(fitted, tilt=kernel.tilt)
 
     def _next_level(
         self, population: _Population, source: Iterator[None], mass: float, patience: float

@@ -1,0 +1,145 @@
+"""Laws that lean towards a part of a block, and whose ratio to the block's own law is known.
+
+Each is an exponential family: a law is named by the means of some features of a point.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from chordwalk.arrays import Floats, Indices
+
+Rng = np.random.Generator
+# Past this many, fitting a law's means costs as many runs as splitting does.
+MOST_FEATURES = 800
+# With a smaller variance, the weights of draws would have none.
+_NARROWEST = 0.5
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """Normal scores about another centre, perhaps narrower. Features are scores and their squares.
+
+    `kept` is about what share of plain draws meets the constraints.
+    """
+
+    width: int
+    kept: float
+
+    @property
+    def size(self) -> int:
+        return 2 * self.width
+
+    def features(self, points: Floats) -> Floats:
+        return np.hstack([points, points**2])
+
+    def smoothed(self, means: Floats, counts: Floats) -> Floats:
+        """Means of so many points, less what chance explains (Breiman's garrote)."""
+
+        def shrunk(values: Floats, noise: float) -> Floats:
+            return values * np.maximum(0, 1 - noise / (counts[:, None] * values**2 + 1e-300))
+
+        centres, variances = self._moments(means)
+        centres = shrunk(centres, 1.5)
+        variances = np.exp(shrunk(np.log(np.clip(variances, _NARROWEST, 1)), 6))
+        return np.hstack([centres, centres**2 + variances])
+
+    def log_ratio(self, means: Floats) -> tuple[Floats, Floats]:
+        """For each law, its log density over the block's: slopes in the features, and constant."""
+        centres, variances = self._moments(means)
+        constants = np.log(self.kept) - (centres**2 / variances + np.log(variances)).sum(axis=1) / 2
+        return np.hstack([centres / variances, 0.5 - 0.5 / variances]), constants
+
+    def draw(self, means: Floats, count: int, rng: Rng) -> Floats:
+        centres, variances = self._moments(means)
+        return centres + np.sqrt(variances) * rng.standard_normal((count, self.width))
+
+    def scouts(self, scale: float, reach: float, count: int, rng: Rng) -> Floats:
+        """Points `scale` times as far out as usual, with no normal score past `reach`."""
+        return np.clip(scale * rng.standard_normal((count, self.width)), -reach, reach)
+
+    def _moments(self, means: Floats) -> tuple[Floats, Floats]:
+        centres = means[..., : self.width]
+        return centres, means[..., self.width :] - centres**2
+
+    def rarity(self, points: Floats) -> Floats:
+        """Minus the log density, but for a constant."""
+        return np.einsum("ij,ij->i", points, points) / 2
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Independent categories with other weights. The features say which states are taken.
+
+    Every variable's states stand in one array, from its place in `offsets`.
+    """
+
+    weights: Floats
+    offsets: Indices
+    kept = 1.0
+
+    @property
+    def size(self) -> int:
+        return len(self.weights)
+
+    def features(self, points: Floats) -> Floats:
+        taken = np.zeros((len(points), self.size))
+        np.put_along_axis(taken, self.places(points), 1, axis=1)
+        return taken
+
+    def smoothed(self, means: Floats, counts: Floats) -> Floats:
+        """A state that so few points did not show may still matter, the more so if it is rare."""
+        doubt = (0.03 + 1 / (counts + 2))[:, None]
+        return (1 - doubt) * means + doubt * self.normalised(np.sqrt(self.weights))
+
+    def log_ratio(self, means: Floats) -> tuple[Floats, Floats]:
+        return np.log((means + 1e-300) / (self.weights + 1e-300)), np.zeros(len(means))
+
+    def draw(self, means: Floats, count: int, rng: Rng) -> Floats:
+        # Each variable's weights sum to 1, so variable i owns the stretch from i to i + 1.
+        marks = rng.random((count, len(self.offsets))) + np.arange(len(self.offsets))
+        places = np.searchsorted(means.cumsum()[:-1], marks, side="right")
+        return np.clip(places - self.offsets, 0, self._counts - 1).astype(np.float64)
+
+    def scouts(self, scale: float, reach: float, count: int, rng: Rng) -> Floats:
+        return self.draw(self.normalised(self.weights ** (1 / scale)), count, rng)
+
+    def rarity(self, points: Floats) -> Floats:
+        return -np.log(self.weights + 1e-300)[self.places(points)].sum(axis=1)
+
+    def places(self, points: Floats) -> Indices:
+        return points.astype(np.intp) + self.offsets
+
+    def normalised(self, weights: Floats) -> Floats:
+        return weights / np.repeat(np.add.reduceat(weights, self.offsets), self._counts)
+
+    @property
+    def _counts(self) -> Indices:
+        return np.append(self.offsets[1:], self.size) - self.offsets
+
+
+@dataclass(frozen=True)
+class Clipped(Shifts):
+    """Shifts of inputs that are independent but for constraints. A draw that breaks one is NaN.
+
+    `scores` gives the inputs' normal scores at the block's points, and `points` goes back.
+    """
+
+    scores: Callable[[Floats], Floats]
+    points: Callable[[Floats], Floats]
+
+    def features(self, points: Floats) -> Floats:
+        return super().features(self.scores(points))
+
+    def draw(self, means: Floats, count: int, rng: Rng) -> Floats:
+        return self.points(super().draw(means, count, rng))
+
+    def scouts(self, scale: float, reach: float, count: int, rng: Rng) -> Floats:
+        return self.points(super().scouts(scale, reach, count, rng))
+
+    def rarity(self, points: Floats) -> Floats:
+        return super().rarity(self.scores(points))
+
+
+Leaning = Shifts | Shares
