@@ -1,10 +1,10 @@
 """Studies: the driver-assistance example, parallel speed-up, overhead a run, coverage, and kills.
 
-Give the names of parts to run only those: python bench/studies.py workers coverage
+Untimed tables: python bench/studies.py driver coverage pooling kills
+Timed tables: python bench/studies.py command workers overhead
 """
 
 import functools
-import os
 import random
 import shutil
 import sqlite3
@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -30,9 +30,7 @@ SQUARE = {"inputs": {"x": (0, 1), "z": (0, 1)}, "seed": 1}
 
 
 def driver(folder):
-    command = [*COMMAND, DRIVER, "-o", folder / "results"]
-    seconds = timed(lambda: subprocess.run(command, check=True, capture_output=True)).wall
-    study = cw.study(DRIVER, folder / "results")
+    study = cw.study(DRIVER, folder)
     laws = cw.read(DRIVER).marginals
     variances = pd.Series(
         {name: np.cov(law.states, aweights=law.weights, bias=True) for name, law in laws.items()}
@@ -40,62 +38,73 @@ def driver(folder):
     table = study.importance["severity"].table.assign(exact=variances / variances.sum())
     table = table.sort_values("exact", ascending=False)
     print_table(
-        f"Driver assistance: {seconds:.1f} s for the command, which keeps {', '.join(study.keep)}",
-        ["input", "exact share", "CoI", "CoP(x_i)"],
-        list(table[["exact", "coi", "cop"]].itertuples()),
+        "The driver-assistance study's inputs",
+        ["Input", "Exact share", "CoI", "CoP(x_i)", "Kept"],
+        [
+            [*row, "yes" if row[0] in study.keep else ""]
+            for row in table[["exact", "coi", "cop"]].itertuples()
+        ],
     )
     sums = functools.reduce(np.convolve, (law.weights for law in laws.values()))
-    exact = sums[int(study.failure.search.threshold) - len(laws) :].sum()
-    print(f"\n{study.failure.sentence()} Exactly {exact:.3g}; {study.total_runs:,} runs in all.")
+    exact, found = sums[int(study.failure.search.threshold) - len(laws) :].sum(), study.failure
+    print_table(
+        "The driver-assistance study's chance of failure",
+        ["Event", "Exact", "Estimate", "95% interval", "Runs of the search"],
+        [
+            [
+                found.event,
+                exact,
+                found.probability,
+                f"{found.low:.3g} to {found.high:.3g}",
+                f"{len(study.search_runs):,}",
+            ]
+        ],
+    )
 
 
-def workers(folder, kinds=("workers=16",), runs=3200):
-    """One worker would take minutes, so it is timed on fewer runs and scaled."""
+def command(folder):
+    def run(name):
+        subprocess.run([*COMMAND, DRIVER, "-o", folder / name], check=True, capture_output=True)
 
-    def seconds(name, count, **options):
-        simulator = {"command": ["sh", "-c", 'sleep 0.05; echo "$1"', "sh", "{x}"]}
-        keys = SQUARE | {"simulator": simulator, "stop": {"runs": count}}
-        return timed(lambda: cw.study(keys, folder / name, **options)).wall
+    def seconds(names):
+        return float(np.median([timed(functools.partial(run, name)).wall for name in names]))
 
-    seconds("imports", 16, workers=16)
-    few, more = seconds("few", 10), seconds("more", 70)
-    alone = more + (more - few) / 60 * (runs - 70)
-    rows = [["one worker, scaled from 10 and 70 runs", 0.0, alone, 1.0]]
-    for kind in kinds:
-        with ExitStack() as stack:
-            options, began = {"workers": 16}, time.perf_counter()
-            if kind == "process pool":
-                options = {"executor": stack.enter_context(open_executor(16))}
-                ready = set()
-                while len(ready) < 16:
-                    ready.update(options["executor"].map(process_id, range(16)))
-            elif kind == "Dask":
-                from distributed import LocalCluster
-
-                place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-                cluster = stack.enter_context(
-                    LocalCluster(n_workers=2, threads_per_worker=8, **place)
-                )
-                client = stack.enter_context(open_executor(scheduler=cluster.scheduler_address))
-                options = {"executor": client}
-            start_up = time.perf_counter() - began
-            taken = seconds(kind, runs, **options)
-        rows.append([kind, round(start_up, 1), taken, alone / taken])
-    header = ["where", "seconds to start the executor", "seconds for the study", "speed-up"]
-    print_table(f"{runs:,} runs of 50 ms, 16 at a time", header, rows)
+    rows = [["from nothing", seconds("abc")], ["again, from the journal", seconds("a")]]
+    print_table("The driver-assistance command, page included", ["Start", "Seconds"], rows)
 
 
-def process_id(_):
-    time.sleep(0.1)
-    return os.getpid()
+@contextmanager
+def local_cluster():
+    from distributed import LocalCluster
+
+    place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=8, **place) as cluster,
+        open_executor(scheduler=cluster.scheduler_address) as client,
+    ):
+        yield client
 
 
-def pool(folder):
-    workers(folder, ["process pool"])
-
-
-def dask(folder):
-    workers(folder, ["Dask"])
+def workers(folder, runs=3200):
+    """One worker would take minutes: at least the time of its sleeps, which stands for it."""
+    simulator = {"command": ["sh", "-c", 'sleep 0.05; echo "$1"', "sh", "{x}"]}
+    keys = SQUARE | {"simulator": simulator}
+    cw.study(keys | {"stop": {"runs": 16}}, folder / "imports", workers=16)
+    places = {
+        "workers=16": nullcontext,
+        "process pool": functools.partial(open_executor, 16),
+        "Dask": local_cluster,
+    }
+    rows = []
+    for name, place in places.items():
+        began = time.perf_counter()
+        with place() as executor:
+            options = {"executor": executor} if executor else {"workers": 16}
+            cw.study(keys | {"stop": {"runs": runs}}, folder / name, **options)
+            taken = time.perf_counter() - began
+        rows.append([name, taken, 0.05 * runs / taken])
+    header = ["Where", "Seconds, start-up included", "Speed-up"]
+    print_table("A study of 3,200 runs of 50 ms, on 16 workers", header, rows)
 
 
 def overhead(folder):
@@ -110,13 +119,15 @@ def overhead(folder):
             timed(functools.partial(cw.study, keys | {"stop": {"runs": n}}, folder / f"{name}{n}"))
             for n in (10, 20, runs + 20)
         ]
-        rows.append([name, runs, 1e6 * (walls[2].wall - walls[1].wall) / runs])
-    print_table("The study's own time a run", ["simulator", "runs", "microseconds"], rows)
+        rows.append([name, f"{runs:,}", 1e6 * (walls[2].wall - walls[1].wall) / runs])
+    bare = timed(lambda: [subprocess.run(["echo", "1"], capture_output=True) for _ in range(500)])
+    rows.append(["subprocess.run of echo, with no study", "500", 1e6 * bare.wall / 500])
+    print_table("The study's own time a run", ["Simulator", "Runs", "Microseconds"], rows)
 
 
-def coverage(_, repeats=1000):
+def coverage(_):
     """The study's rounds and rule, on outputs drawn directly."""
-    rng, rows = np.random.default_rng(1), []
+    rng, rows, repeats = np.random.default_rng(1), [], 1000
     cases = [
         ("normal", rng.normal, 0, 1),
         ("exponential", rng.exponential, 1, 1),
@@ -132,12 +143,12 @@ def coverage(_, repeats=1000):
                     values = np.concatenate([values, draw(size=(total - len(values), 1))])
                     found = means.assess(values, np.arange(total) % 8, ["y"], keys)
                     total = min(found.next_total(total), 10_000) if found.pending else total
-                covered += abs(found.table["mean"]["y"] - mean) < found.table["half_width"]["y"]
+                covered += abs(found.rows["y"]["mean"] - mean) < found.rows["y"]["half_width"]
                 totals.append(total)
             ideal = round((1.96 / share) ** 2)
             rows.append([name, share, f"{covered / repeats:.1%}", int(np.median(totals)), ideal])
-    header = ["output", "half-width / sd", "covered", "median runs", "runs if sd were known"]
-    print_table(f"95% intervals at the stop, in {repeats:,} repeats", header, rows)
+    header = ["Output", "Half-width / sd", "Covered", "Median runs", "Runs if sd were known"]
+    print_table("A study's 95% intervals at the stop, in 1,000 repeats", header, rows)
 
 
 def pooling(_, repeats=100):
@@ -150,7 +161,7 @@ def pooling(_, repeats=100):
             count, lambda rows: rows.to_numpy().sum(axis=1), SQUARE["inputs"], keys, searches, seed
         )
         covered += found.low <= 5e-5 <= found.high
-    print_table("Three pooled searches", ["repeats", "covered"], [[repeats, covered]])
+    print_table("Three pooled searches", ["Repeats", "Covered"], [[repeats, covered]])
 
 
 def kills(folder):
@@ -181,12 +192,16 @@ def kills(folder):
         (folder / "broken" / name).read_bytes() == (folder / "unbroken" / name).read_bytes()
         for name in ("runs.csv", "summary.json", "report.html")
     )
-    header = ["runs", "kills", "journalled runs repeated", "same table, summary and page"]
-    print_table("SIGKILL at random moments", header, [[len(done), killed, repeated, same]])
+    header = ["Runs", "Kills", "Journalled runs repeated", "Same table, summary and page"]
+    print_table(
+        "SIGKILL at random moments",
+        header,
+        [[f"{len(done):,}", killed, repeated, "yes" if same else "no"]],
+    )
 
 
 def main():
-    parts = [driver, workers, pool, dask, overhead, coverage, pooling, kills]
+    parts = [driver, coverage, pooling, kills, command, workers, overhead]
     for part in parts:
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as folder:

@@ -2,6 +2,7 @@
 
 import concurrent.futures as futures
 import functools
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -69,30 +70,33 @@ class Workers(Generic[Item, Result]):
             self._counted = time.monotonic()
         return self._count
 
-    def as_completed(self, items: Iterable[Item]) -> Generator[tuple[int, Result], None, None]:
+    def as_completed(
+        self, items: Iterable[Item], more: Callable[[], Iterable[Item]] = tuple
+    ) -> Generator[tuple[int, Result], None, None]:
         """Yield (position in `items`, result) as each call ends, and raise what a call raises.
 
-        `items` is read only a little ahead of the results, so it may be endless. Calls that have
-        not started are cancelled when the generator is closed.
+        `items` is read only a little ahead of the results, so it may be endless. Once it has
+        ended, `more` is asked for further items whenever workers have waited a second for the last
+        calls. Calls that have not started are cancelled when the generator is closed.
         """
         if self._submit is None:
             yield from enumerate(map(self._function, items))
             return
         pending: dict[futures.Future[Result], int] = {}
-
-        def collect(each: int) -> Iterator[tuple[int, Result]]:
-            """Wait until no more than `each` calls a worker are pending."""
-            while len(pending) > each * self.count:
+        items, positions = iter(items), itertools.count()
+        try:
+            while True:
+                count = self.count
+                for item in itertools.islice(items, max(0, 2 * count + 1 - len(pending))):
+                    pending[self._submit(item)] = next(positions)
+                if not pending:
+                    return
                 done, _ = futures.wait(pending, _RECOUNT_SECONDS, futures.FIRST_COMPLETED)
                 # Results go first, so that one failure loses none of its finished neighbours.
                 for call in sorted(done, key=lambda f: (f.exception() is not None, pending[f])):
                     yield pending.pop(call), call.result()
-
-        try:
-            for position, item in enumerate(items):
-                pending[self._submit(item)] = position
-                yield from collect(2)
-            yield from collect(0)
+                if not done and len(pending) < count:
+                    items = iter(more())
         except Exception as error:
             lost = getattr(sys.modules.get("distributed"), "KilledWorker", futures.BrokenExecutor)
             if not isinstance(error, (futures.BrokenExecutor, lost)):
@@ -126,8 +130,10 @@ def open_executor(workers: int | None = None, scheduler: str | None = None) -> I
         with client:
             yield client
     elif workers is not None:
-        # A forked child would inherit the locks of threads that it does not have.
-        context = multiprocessing.get_context("spawn")
+        # A child forked from here would inherit the locks of threads that it does not have. The
+        # server has none, and imports once what each spawned worker would import for itself.
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload([n for n in list(sys.modules) if n.startswith("chordwalk.")])
         count = whole_number("workers", workers)
         with futures.ProcessPoolExecutor(count, context, _end_with_parent) as pool:
             yield pool

@@ -1,5 +1,6 @@
 import functools
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -125,3 +126,40 @@ def test_two_studies_cannot_share_a_journal(run_study, script):
     with pytest.raises(cw.InvalidFile, match="Another program is using"):
         run_study(SCRIPT, "results")
     held.close()
+
+
+def test_a_module_that_the_simulator_imports_is_part_of_the_study(run_study):
+    Path("car").mkdir()
+    Path("car/__init__.py").write_text("from .brakes import GRIP")
+    Path("car/brakes.py").write_text("GRIP = 2")
+    Path("sim.py").write_text("import car\ndef f(s): return car.GRIP * s['x']")
+    assert [run_study({"function": "sim.py:f"}, "results").new_runs for _ in range(2)] == [40, 0]
+    Path("car/brakes.py").write_text("GRIP = 3")
+    with pytest.raises(cw.InvalidFile, match=r"What differs: car/brakes\.py"):
+        run_study({"function": "sim.py:f"}, "results")
+
+
+def test_a_class_that_the_simulator_uses_is_part_of_the_study(run_study):
+    def attempt(grip):
+        code = (
+            f"class Car:\n def stop(self, x): return {grip} * x\nf = lambda s: Car().stop(s['x'])"
+        )
+        exec(code, notebook := {"__name__": "notebook"})
+        return run_study(notebook["f"], "results", stop={"runs": 3})
+
+    assert [attempt(2).new_runs, attempt(2).new_runs] == [3, 0]
+    with pytest.raises(cw.InvalidFile, match="What differs: the simulator's helpers"):
+        attempt(3)
+    # A journal that does not record the helpers still opens.
+    with closing(sqlite3.connect("results/journal.sqlite")) as journal, journal:
+        drop = "UPDATE study SET value = json_remove(value, ?) WHERE key = 'parts'"
+        journal.execute(drop, ['$."the simulator\'s helpers"'])
+    assert attempt(3).new_runs == 0
+
+
+def test_giving_up_sooner_sets_no_finished_run_aside(run_study, script):
+    script.write_text('[ "$CHORDWALK_RUN" = 0 ] && exit 1; echo $1')
+    run_study(SCRIPT, "results")
+    with pytest.raises(cw.CallbackError, match="first 1 runs"):
+        run_study(SCRIPT, "results", stop={"runs": 40, "give_up_after": 1})
+    assert run_study(SCRIPT, "results").new_runs == 0

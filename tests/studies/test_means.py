@@ -6,14 +6,15 @@ from chordwalk.studies.description import StopKeys
 from chordwalk.studies.result import with_error
 
 
-def test_intervals_cover_after_stopping():
-    rng, keys, covered = np.random.default_rng(0), StopKeys(half_width=0.12), 0
-    for _ in range(100):
-        values, total = rng.exponential(size=(5000, 1)), means.first_total(keys)
+def test_intervals_cover_after_stopping_on_a_skewed_output():
+    rng, keys, covered = np.random.default_rng(0), StopKeys(half_width=0.25), 0
+    for _ in range(500):
+        values, total = rng.lognormal(size=(10_000, 1)), means.first_total(keys)
         while (found := means.assess(values[:total], np.arange(total) % 8, ["y"], keys)).pending:
-            total = found.next_total(total)
-        covered += abs(found.table["mean"]["y"] - 1) < found.table["half_width"]["y"]
-    assert covered >= 90
+            if (total := found.next_total(total)) > len(values):
+                break
+        covered += abs(found.rows["y"]["mean"] - np.exp(0.5)) < found.rows["y"]["half_width"]
+    assert covered >= 470
 
 
 def test_dependence_within_chains_widens_the_interval():

@@ -62,3 +62,22 @@ def test_the_same_results_on_dask_when_a_worker_is_killed(run_study):
         assert journal.execute("SELECT count(*) FROM runs").fetchone() == (len(study.runs),)
     # Only what the dead worker had not handed over is run again.
     assert len(log.read_text().split()) <= len(study.runs) + 32
+
+
+def test_a_slow_run_does_not_idle_the_other_workers(run_study, monkeypatch):
+    monkeypatch.setattr("chordwalk.executors._RECOUNT_SECONDS", 0.05)
+
+    def simulator(scenario):
+        # Run 3 ends only once a run of the third round has been made.
+        run, flag = os.environ["CHORDWALK_RUN"], Path("far")
+        if run == "700":
+            flag.touch()
+        while run == "3" and not flag.exists():
+            time.sleep(0.01)
+        return scenario["x"]
+
+    keys = {"simulator": {"function": simulator, "timeout": 20}, "stop": {"half_width": 0.017}}
+    spread = run_study(**keys, options={"workers": 2})
+    assert spread.failed.count == 0
+    assert len(spread.runs) <= spread.new_runs <= 1.1 * len(spread.runs)
+    assert files(spread) == files(run_study(**keys))

@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 import chordwalk as cw
-from chordwalk.studies.description import Description
+from chordwalk.studies import chance
+from chordwalk.studies.description import Description, FailureKeys
 from chordwalk.studies.scenarios import Scenarios
 
 
@@ -132,3 +133,11 @@ def test_the_page_keeps_users_text_as_text(tmp_path):
     assert "Inputs that go with failed runs" in page
     cw.report(study, tmp_path / "again.html")
     assert (tmp_path / "again.html").read_text() == page
+
+
+def test_a_search_cannot_overrule_failures_that_plain_runs_have_shown():
+    keys = FailureKeys(above=4.5)
+    count = chance.counted(np.append(np.zeros(998), [5, 5]), "y", keys)
+    found = chance.searched(count, lambda f: f["x"], {"x": stats.norm()}, keys, [(20_000, 0.2)], 1)
+    assert found.search.converged and found.search.high < count.low
+    assert (found.probability, found.converged) == (0.002, False)

@@ -163,3 +163,8 @@ def test_a_simulator_that_cannot_work_stops_the_study_early(run_study):
     lock = threading.Lock()
     with pytest.raises(cw.InvalidInput, match="cannot be sent"):
         run_study(lambda s: lock.locked())
+
+
+def test_rows_that_come_back_sorted_keep_their_scenarios(run_study):
+    runs = run_study({"function": lambda f: f.sort_values("z")["x"], "vectorized": True}).runs
+    assert (runs["y"] == runs["x"]).all()

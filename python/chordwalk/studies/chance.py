@@ -116,6 +116,9 @@ def searched(
         chance = latest if chance is None else _pooled(chance, latest)
     if chance is None:
         return count
+    # Plain runs can show a part of the event that a search has missed.
+    if count.low > chance.high or (count.reached and not chance.reached):
+        return replace(count, search=chance.search)
     if chance.within(keys.relative_half_width):
         return replace(chance, converged=True)
     if count.high - count.low < chance.high - chance.low:

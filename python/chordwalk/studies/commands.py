@@ -5,19 +5,29 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from chordwalk.errors import InvalidInput, unknown
 
 _BUILT_IN = ("run", "seed", "python")
-_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish"}
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "mksh", "csh", "tcsh", "fish"}
+_INTERPRETERS = re.compile(
+    r"\{python\}|(python|pypy|perl|ruby|php|lua|node|julia|R|Rscript|matlab|octave|pwsh)[\d.]*"
+)
+_CODE_OPTIONS = re.compile(r"-[A-Za-z]{0,3}[ceE]|-r|-p|--eval|-batch|-Command")
+# These hand all of their arguments to a shell.
+_RELAYS = {"ssh", "rsh", "su", "watch"}
+# Text that no language would take for more than a name, a number or a path.
+_HARMLESS = re.compile(r"[\w.+/-]*")
 _OPERATORS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 _BRACES = re.compile(r"\{\{([^{}]+)\}\}|\{([^{}]+)\}")
 
 _NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][-+]?\d+)?|nan|inf(?:inity)?)|true|false"
 _PAIR = re.compile(rf"(\w[^\s=:,;]*)\s*[=:]\s*({_NUMBER})(?:[\s,;]+|$)", re.IGNORECASE)
+# "3,5" is two numbers to some and three and a half to others, and so is each half of "3,5 2,1".
+_DECIMAL_COMMA = re.compile(r"(?<![\w.])(?<![eEdD][-+])\d+,\d+(?![\d.])")
 _VALUE = re.compile(_NUMBER, re.IGNORECASE)
 
 
@@ -28,9 +38,11 @@ class Command:
     words: tuple[str, ...]
 
     @classmethod
-    def checked(cls, command: Any, names: Sequence[str]) -> Self:
+    def checked(
+        cls, command: Any, names: Sequence[str], states: Mapping[str, Sequence[Any]]
+    ) -> Self:
         words, known = _words(command), {*names, *_BUILT_IN}
-        code = {0, _shell_code(words)}
+        code, other_code = {0, _shell_code(words)}, set(_other_code(words))
         for index, word in enumerate(words):
             used = [match[2] for match in _BRACES.finditer(word) if match[2]]
             for name in used:
@@ -38,6 +50,12 @@ class Command:
                     raise InvalidInput(
                         f"simulator.command: {unknown('input', name, [*names, *_BUILT_IN])} "
                         f"Write {{{{{name}}}}} to pass the braces on."
+                    )
+            for name in used if index in other_code else ():
+                for state in (s for s in states.get(name, ()) if not _HARMLESS.fullmatch(str(s))):
+                    raise InvalidInput(
+                        f"simulator.command: in {word!r}, the state {state!r} of {name} would be "
+                        "read as code. Take it from the JSON on standard input."
                     )
             if index in code and set(used) & set(names):
                 raise InvalidInput(
@@ -62,9 +80,23 @@ def _shell_code(words: Sequence[str]) -> int | None:
     """Where the word stands that a shell would take as its script, as in `sh -c WORD`."""
     shells = [at for at, word in enumerate(words) if os.path.basename(word) in _SHELLS]
     for at in range(min(shells, default=len(words)) + 1, len(words)):
-        if not words[at].startswith(("-", "+")) and not re.fullmatch(r"[-+]\w*o", words[at - 1]):
+        valued = re.fullmatch(r"[-+]\w*[oO]|--rcfile|--init-file", words[at - 1])
+        if not words[at].startswith(("-", "+")) and not valued:
             return at
     return None
+
+
+def _other_code(words: Sequence[str]) -> Iterator[int]:
+    """Where words stand that an interpreter or a remote shell would take as code."""
+    interpreted = False
+    for at, program in enumerate(map(os.path.basename, words)):
+        if program in _RELAYS:
+            yield from range(at + 1, len(words))
+        if interpreted and _CODE_OPTIONS.fullmatch(words[at]):
+            yield at + 1
+        # After the name of its script, the options are the script's own.
+        script = re.search(r"\.(py|pl|rb|php|lua|js|jl|[Rrm]|ps1)$", program)
+        interpreted = bool(_INTERPRETERS.fullmatch(program) or (interpreted and not script))
 
 
 def _words(command: Any) -> tuple[str, ...]:
@@ -106,8 +138,8 @@ def parse_printed(text: str) -> Any:
         return None
     words = re.split(r"[\s,;]+", last)
     if all(map(_VALUE.fullmatch, words)):
-        # "3,5" is two numbers to some and three and a half to others.
-        return None if re.fullmatch(r"[-+]?\d+,\d+", last) else [_value(word) for word in words]
+        ambiguous = _DECIMAL_COMMA.search(last) and (len(words) == 2 or re.search(r"[\s;]", last))
+        return None if ambiguous else [_value(word) for word in words]
     found: list[list[tuple[str, float]]] = []
     for line in reversed(lines):
         if not (pairs := _pairs(line.strip())):

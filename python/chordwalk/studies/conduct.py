@@ -16,10 +16,12 @@ from chordwalk.spaces.inputs import Inputs
 from chordwalk.studies import chance, failed, means
 from chordwalk.studies.description import Description
 from chordwalk.studies.journal import Record
-from chordwalk.studies.ledger import FIRST_SEARCH_RUN, Ledger
+from chordwalk.studies.ledger import FIRST_SEARCH_RUN, Ahead, Ledger
 from chordwalk.studies.readout import Readout
 from chordwalk.studies.result import StopReason, Study
 from chordwalk.studies.scenarios import Scenarios
+
+_ENOUGH_TO_JUDGE = 0.75
 
 
 class Conduct:
@@ -59,33 +61,45 @@ class Conduct:
         return self._result(stop_reason, folder)
 
     def _sample(self) -> StopReason:
-        """Run in rounds. No round starts before the last is judged, so no run is spare."""
+        """Run in rounds. Each is judged before the next starts, unless workers are left idle."""
         keys, budget = self.description.stop, self.description.budget_of_means
         total = means.first_total(keys)
         while True:
             start = len(self.records)
             self._asked = min(total, budget)
             rows = self.scenarios.rows(start, self._asked)
-            self.records += self._obtain(start, rows, "Simulating", start)
+            self.records += self._obtain(start, rows, "Simulating", start, self._ahead)
             if not means.has_target(keys):
                 return "runs"
-            assessed = self._means()
+            assessed = self._means(self.records, self.readout)
             if not assessed.pending or self._asked == budget:
                 return "budget" if assessed.pending else "converged"
             total = assessed.next_total(self._asked)
 
-    def _obtain(self, start: int, rows: list[list[Any]], stage: str, before: int) -> list[Record]:
+    def _ahead(self, finished: list[Record], asked: int, readout: Readout) -> list[list[Any]]:
+        """The next round, if it is needed whatever the runs under way are likely to give."""
+        records, budget = self.records + finished, self.description.budget_of_means
+        if asked >= budget or len(records) < _ENOUGH_TO_JUDGE * asked:
+            return []
+        assessed = self._means(records, readout)
+        if not assessed.stays_pending(len(records) / asked):
+            return []
+        total = max(assessed.next_total(len(records)), asked + 1)
+        return self.scenarios.rows(asked, min(total, budget))
+
+    def _obtain(
+        self, start: int, rows: list[list[Any]], stage: str, before: int, ahead: Ahead | None = None
+    ) -> list[Record]:
         total = before + len(rows)
 
         def report(done: int) -> None:
             self.progress.report(f"{stage}: {before + done:,} of {total:,}", before + done, total)
 
-        return self.ledger.obtain(start, rows, report)
+        return self.ledger.obtain(start, rows, report, ahead)
 
-    def _means(self) -> means.Means:
-        chains = [record.run % self.scenarios.run.chains for record in self.records]
-        values = self.readout.values(self.records)
-        return means.assess(values, chains, self.readout.outputs, self.description.stop)
+    def _means(self, records: list[Record], readout: Readout) -> means.Means:
+        chains = np.array([record.run for record in records], int) % self.scenarios.run.chains
+        return means.assess(readout.values(records), chains, readout.outputs, self.description.stop)
 
     def _rank(self) -> None:
         keys, runs = self.description.importance, self.readout.table(self.records)
@@ -135,7 +149,7 @@ class Conduct:
 
     def _result(self, stop_reason: StopReason, folder: Path) -> Study:
         readout, run = self.readout, self.scenarios.run
-        runs, assessed = readout.table(self.records), self._means()
+        runs, assessed = readout.table(self.records), self._means(self.records, readout)
         broken = failed.examine(
             runs[list(readout.inputs)],
             runs[list(readout.outputs)],

@@ -10,7 +10,6 @@ import functools
 import importlib
 import os
 import pickle
-import queue
 import random
 import select
 import signal
@@ -44,8 +43,11 @@ def _run_command(arguments: list[str], scenario: bytes) -> tuple[str, Any]:
     except ValueError as error:
         return "raised", str(error)
     assert process.stdin and process.stdout
-    # A program that prints before it reads would block a write from this thread.
-    threading.Thread(target=_feed, args=(process.stdin, scenario), daemon=True).start()
+    if len(scenario) <= select.PIPE_BUF:
+        _feed(process.stdin, scenario)
+    else:
+        # A program that prints before it reads would block a long write from this thread.
+        threading.Thread(target=_feed, args=(process.stdin, scenario), daemon=True).start()
     printed, pipe = bytearray(), process.stdout.fileno()
     with process.stdout:
         # The program's end counts, not the pipe's: a server that it left running may hold that.
@@ -110,13 +112,27 @@ def _call_on_frame(function: Callable[[Any], Any], names: list[str], rows: list[
     import pandas as pd
 
     result = function(pd.DataFrame(rows, columns=names))
-    named = isinstance(result, dict | pd.DataFrame)
-    if isinstance(result, tuple):
-        result = np.column_stack(result)
-    values = pd.DataFrame(result).to_dict("records") if named else np.atleast_1d(result).tolist()
+    result = pd.DataFrame(result) if isinstance(result, dict) else result
+    for part in result if isinstance(result, tuple) else [result]:
+        # Rows that were sorted or grouped, or else the keys of a look-up. Single runs settle it.
+        shuffled = hasattr(part, "iloc") and not part.index.is_monotonic_increasing
+        if shuffled and set(part.index) == set(range(len(rows))):
+            raise ValueError("the function returned its rows in another order")
+    if isinstance(result, pd.DataFrame):
+        keys = list(map(str, result.columns))
+        columns = [_plain_rows(column.to_numpy()) for _, column in result.items()]
+        values = [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+    else:
+        values = _plain_rows(np.column_stack(result) if isinstance(result, tuple) else result)
     if len(values) != len(rows):
         raise ValueError(f"the function returned {len(values)} rows for {len(rows)} scenarios")
-    return [_plain(value) for value in values]
+    return values
+
+
+def _plain_rows(values: Any) -> list[Any]:
+    array = sys.modules["numpy"].atleast_1d(values)
+    rows: list[Any] = array.tolist()
+    return rows if array.dtype.kind in "biuf" and array.itemsize <= 8 else list(map(_plain, rows))
 
 
 def _answer(function: Any, kind: str, run: int, seed: int, *request: Any) -> tuple[str, Any]:
@@ -132,15 +148,20 @@ def _answer(function: Any, kind: str, run: int, seed: int, *request: Any) -> tup
     return "returned", [_plain(function(*request))]
 
 
-def _listen(requests: BinaryIO, inbox: "queue.SimpleQueue[Any]", busy: threading.Event) -> None:
-    with contextlib.suppress(EOFError, pickle.UnpicklingError):
-        while True:
-            request = pickle.load(requests)
-            busy.set()
-            inbox.put(request)
-    if busy.is_set():
-        os.killpg(0, signal.SIGKILL)
-    inbox.put(None)
+def _watch(requests: int, busy: threading.Event) -> None:
+    """Once the study has closed its end, a run under way has nobody to report to."""
+    closed = select.poll()
+    closed.register(requests, select.POLLHUP)
+    closed.poll()
+    busy.wait()
+    os.killpg(0, signal.SIGKILL)
+
+
+def _received(requests: BinaryIO) -> Any:
+    try:
+        return pickle.load(requests)
+    except (EOFError, pickle.UnpicklingError):
+        return None
 
 
 def _describe(error: BaseException) -> str:
@@ -156,14 +177,13 @@ def main() -> None:
     del sys.argv[1:]
     for pipe in pipes:
         os.set_inheritable(pipe, False)
-    # At exit, Python would wait for the lock of a buffered file that it closes itself.
     requests, replies = os.fdopen(pipes[0], "rb", closefd=False), os.fdopen(pipes[1], "wb")
     faulthandler.enable()
-    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     busy = threading.Event()
-    threading.Thread(target=_listen, args=(requests, inbox, busy), daemon=True).start()
+    threading.Thread(target=_watch, args=(pipes[0], busy), daemon=True).start()
     function = None
-    for request in iter(inbox.get, None):
+    while request := _received(requests):
+        busy.set()
         try:
             if request[0] == "load":
                 _, path, source, vectorized = request

@@ -1,10 +1,15 @@
 """Fingerprints of what decides a run's result, by which a journal knows its study."""
 
+import ast
 import functools
 import hashlib
 import inspect
+import itertools
+import os
+import re
+import sys
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +29,79 @@ def parts_of(description: Description, folder: Path, seed: int) -> dict[str, str
         parts["model"] = list(files_of([str(description.model)], folder).values())
     parts["sampling"] = description.sampling.model_dump()
     parts["simulator"] = simulator.function, simulator.command, simulator.vectorized
+    parts["the simulator's helpers"] = list(_helpers(simulator.function))
     return {key: _fingerprint(value) for key, value in parts.items()} | {"seed": str(seed)}
+
+
+def imported_by(words: Iterable[str], folder: Path) -> list[str]:
+    """The modules beside these Python scripts that they import, directly or through each other."""
+    scripts = [(folder / word, (folder / word).parent) for word in words if word.endswith(".py")]
+    seen = {os.path.normpath(script) for script, _ in scripts}
+    found = []
+    for script, root in scripts:
+        for place in _imports(script, (root, folder)):
+            for path in (Path(f"{place}.py"), place / "__init__.py"):
+                if os.path.normpath(path) not in seen and path.is_file():
+                    seen.add(os.path.normpath(path))
+                    scripts.append((path, root))
+                    found.append(os.path.relpath(path, folder))
+    return found
+
+
+def _imports(script: Path, roots: Sequence[Path]) -> Iterator[Path]:
+    """Where each module that the script names could be, without its extension."""
+    try:
+        tree = ast.parse(script.read_bytes())
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
+            for root, alias in itertools.product(
+                script.parents[level - 1 : level] or roots, node.names
+            ):
+                names = f"{package}.{alias.name}".strip(".").split(".")
+                yield from (root.joinpath(*names[: end + 1]) for end in range(len(names)))
+
+
+def _helpers(function: Any) -> Iterator[Any]:
+    """The code and constants of the user's own functions and classes that a function leads to."""
+    queue, seen = [function], set()
+    for value in queue:
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        reached: list[Any] = []
+        if isinstance(value, functools.partial | types.MethodType):
+            queue += [*_contents(value), *getattr(value, "args", ())]
+        elif isinstance(value, staticmethod | classmethod | property):
+            queue += [getattr(value, "__func__", None), getattr(value, "fget", None)]
+        elif isinstance(value, types.ModuleType) or not _is_own(value):
+            continue
+        elif isinstance(value, types.FunctionType):
+            yield value.__code__, value.__defaults__
+            reached = [value.__globals__.get(name) for name in _names(value.__code__)]
+            reached += [cell.cell_contents for cell in value.__closure__ or ()]
+            modules = [vars(m) for m in reached if isinstance(m, types.ModuleType) and _is_own(m)]
+            reached += [module.get(name) for module in modules for name in value.__code__.co_names]
+        elif isinstance(value, type):
+            members = vars(value).items()
+            reached = [each for name, each in members if callable(each) or name[:2] != "__"]
+            reached += value.__bases__
+        else:
+            queue += [type(value), *getattr(value, "__dict__", {}).values()]
+        yield from (each for each in reached if isinstance(each, int | float | str))
+        queue += reached
+
+
+def _is_own(value: Any) -> bool:
+    """Whether it was defined by the user, and not in Python or an installed library."""
+    named = isinstance(value, type | types.FunctionType)
+    name = (value if named else type(value)).__module__
+    name = value.__name__ if isinstance(value, types.ModuleType) else str(name)
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    shipped = name.partition(".")[0] in {*sys.stdlib_module_names, "chordwalk"}
+    return not shipped and not re.search(r"/(site|dist)-packages/", file)
 
 
 def files_of(words: Iterable[str], folder: Path) -> dict[str, str]:

@@ -2,8 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,9 @@ from chordwalk.studies.simulators import Batch, Simulator
 
 # The search for failures numbers its runs from here, whatever the length of the sample before it.
 FIRST_SEARCH_RUN = MAX_RUNS
-_SECONDS_A_TASK = 0.25
-_MOST_RUNS_A_TASK = 8
+
+# From the finished runs, the number of the next scenario, and the outputs: the scenarios to come.
+Ahead = Callable[[list[Record], int, Readout], Sequence[list[Any]]]
 
 
 class Ledger:
@@ -38,12 +38,14 @@ class Ledger:
         self.readout: Readout | None = None
         # The runs that this call made, as opposed to those that it found.
         self.made = 0
-        self._seconds = 0.0
-        self._remote = executor is not None and not isinstance(executor, ThreadPoolExecutor)
+        self._made_ahead: set[int] = set()
         facts = journal.facts()
         self.seed = choose_seed(facts.get("seed") if description.seed is None else description.seed)
         watch = description.simulator.watch
         self._files = identity.files_of([*simulator.files, *watch], self._folder)
+        self._files |= identity.files_of(
+            identity.imported_by(self._files, self._folder), self._folder
+        )
         for name in set(watch) - self._files.keys():
             raise InvalidFile(f"simulator.watch: cannot read the file {self._folder / name}.")
         self._settled = journal.holds_results()
@@ -58,40 +60,72 @@ class Ledger:
         return list({record.run: record for record in self._journal.read(0, stop)}.values())
 
     def obtain(
-        self, start: int, rows: Sequence[list[Any]], report: Callable[[int], None]
+        self,
+        start: int,
+        rows: Sequence[list[Any]],
+        report: Callable[[int], None],
+        ahead: Ahead | None = None,
     ) -> list[Record]:
-        """The runs of these scenarios, numbered from `start`. `report` hears how many are in."""
+        """The runs of these scenarios, numbered from `start`. `report` hears how many are in.
+
+        While workers wait for the last runs, they run the scenarios that `ahead` says will come
+        next, which a later call finds in the journal.
+        """
+        opening = min(len(rows), self._description.stop.give_up_after)
+        records: dict[int, Record] = {}
+        sent: list[Batch] = []
+        stop, judged = start, 0
+
+        def batches(more: Sequence[list[Any]]) -> Iterator[Batch]:
+            nonlocal stop
+            first, stop = stop, stop + len(more)
+            wanted = self._missing(first, more, records, opening)
+            report(min(len(records), len(rows)))
+            size = self._description.simulator.batch_size if self._simulator.vectorized else 1
+            for at in range(0, len(wanted), size):
+                numbers, scenarios = zip(*wanted[at : at + size], strict=True)
+                sent.append(Batch(numbers, scenarios, self.seed))
+                yield sent[-1]
+
+        def further() -> Iterable[Batch]:
+            nonlocal judged
+            # The seed of a vectorized call depends on where its batch begins.
+            if ahead is None or self._simulator.vectorized or len(records) == judged:
+                return ()
+            finished, judged = [records[run] for run in sorted(records)], len(records)
+            if not any(has_number(record.outcome.reply) for record in finished[:opening]):
+                return ()
+            return batches(ahead(finished, stop, self.readout or self._named(finished[:opening])))
+
+        with contextlib.closing(self._workers.as_completed(batches(rows), further)) as ended:
+            for position, outcomes in ended:
+                runs, scenarios, _ = sent[position]
+                fresh = list(map(Record, runs, scenarios, outcomes))
+                self._commit(fresh)
+                records.update(zip(runs, fresh, strict=True))
+                self._learn(records, opening)
+                report(min(len(records), len(rows)))
+        self._made_ahead.update(b.numbers[0] for b in sent if b.numbers[0] >= start + len(rows))
+        return [records[run] for run in range(start, start + len(rows))]
+
+    def _missing(
+        self, start: int, rows: Sequence[list[Any]], records: dict[int, Record], opening: int
+    ) -> list[tuple[int, list[Any]]]:
+        """Add the journal's runs to `records`, and list the numbered scenarios that are left."""
         # Another processor may round differently, and draw other scenarios from the same seed.
         # In the sample, the journal's are as good. In a search, each follows from those before.
-        records = {
+        found = {
             record.run: record
             for record in self._journal.read(start, start + len(rows))
             if start < FIRST_SEARCH_RUN or record.scenario == rows[record.run - start]
         }
-        opening = min(len(rows), self._description.stop.give_up_after)
-        self._learn(records, opening)
-        scenarios = dict(enumerate(rows, start)) | {run: r.scenario for run, r in records.items()}
-        records = {run: record for run, record in records.items() if self._stands(record)}
-        wanted = [run for run in scenarios if run not in records]
-        sent: list[Batch] = []
-
-        def batches() -> Iterator[Batch]:
-            at = 0
-            while runs := wanted[at : at + self._batch_size(len(wanted) - at)]:
-                sent.append(Batch(runs, [scenarios[run] for run in runs], self.seed))
-                yield sent[-1]
-                at += len(runs)
-
-        with contextlib.closing(self._workers.as_completed(batches())) as finished:
-            report(len(records))
-            for position, outcomes in finished:
-                runs, batch_rows, _ = sent[position]
-                fresh = list(map(Record, runs, batch_rows, outcomes))
-                self._commit(fresh)
-                records.update(zip(runs, fresh, strict=True))
-                self._learn(records, opening)
-                report(len(records))
-        return [records[run] for run in scenarios]
+        self._learn(found, opening)
+        records |= {run: record for run, record in found.items() if self._stands(record)}
+        return [
+            (run, found[run].scenario if run in found else row)
+            for run, row in enumerate(rows, start)
+            if run not in records
+        ]
 
     def searches(self, event: str, asked: tuple[int, float]) -> list[tuple[int, float]]:
         """The budget and the precision of each search for this event, ending with `asked`."""
@@ -104,18 +138,11 @@ class Ledger:
         self._journal.note({key: searches})
         return searches
 
-    def _batch_size(self, left: int) -> int:
-        """A task costs a cluster some milliseconds, so quick runs travel a few at a time."""
-        if self._simulator.vectorized:
-            return self._description.simulator.batch_size
-        if not (self._remote and self._seconds):
-            return 1
-        quick = int(_SECONDS_A_TASK * self.made / self._seconds)
-        return max(1, min(quick, _MOST_RUNS_A_TASK, left // (2 * self._workers.count)))
-
     def _claim(self, facts: dict[str, Any], parts: dict[str, str]) -> None:
         keys, saved = self._description.simulator, facts.get("files", {})
-        changed = [key for key in parts if facts.get("parts", parts).get(key) != parts[key]]
+        changed = [
+            key for key, part in parts.items() if facts.get("parts", {}).get(key, part) != part
+        ]
         compared = [name for name in self._files if name in saved and name not in keys.ignore]
         edited = [name for name in compared if self._files[name] != saved[name]]
         if (changed or edited) and self._settled:
@@ -142,10 +169,11 @@ class Ledger:
             self._settled = True
         self._journal.add(records)
         self.made += len(records)
-        self._seconds += sum(record.outcome.seconds for record in records)
 
     def _stands(self, record: Record) -> bool:
         outcome = record.outcome
+        if record.run in self._made_ahead:
+            return True
         if outcome.fault == "timed out" and outcome.seconds < self._simulator.timeout:
             return False
         if self._retry_failed and self.readout:
@@ -156,10 +184,18 @@ class Ledger:
         """Once the first runs are in, name the outputs, or stop a study that can give nothing."""
         if self.readout or not all(run in records for run in range(count)):
             return
-        opening, keys = [records[run] for run in range(count)], self._description.simulator
-        if not any(has_number(record.outcome.reply) for record in opening):
+        opening = [records[run] for run in range(count)]
+        if any(has_number(record.outcome.reply) for record in opening):
+            self.readout = self._named(opening)
+            return
+        # A lower give_up_after must not cost a study the runs that it has.
+        earlier = [] if self.made else self.found(FIRST_SEARCH_RUN)
+        if not any(has_number(record.outcome.reply) for record in earlier):
             self._journal.set_aside()
-            raise self._hopeless(opening)
+        raise self._hopeless(opening)
+
+    def _named(self, opening: list[Record]) -> Readout:
+        keys = self._description.simulator
         mentioned = self._description.outputs_mentioned
         readout = Readout.learn(opening, self._simulator.names, keys.outputs, mentioned)
         for name, key in mentioned.items():
@@ -168,7 +204,7 @@ class Ledger:
         failure = self._description.failure
         if failure and failure.output is None and len(readout.outputs) > 1:
             raise InvalidInput(f"Give failure.output, as one of {listing(readout.outputs)}.")
-        self.readout = readout
+        return readout
 
     def _hopeless(self, opening: list[Record]) -> CallbackError:
         first, simulator = opening[0], self._simulator

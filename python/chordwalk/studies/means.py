@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from chordwalk.arrays import Floats
+from chordwalk.arrays import Floats, Indices
 from chordwalk.diagnostics.batches import BatchMeans
 from chordwalk.display import format_value
 from chordwalk.studies.description import StopKeys
@@ -20,6 +20,7 @@ _FEWEST_EFFECTIVE_RUNS = 50
 _FIRST_ROUND = 128
 _SMALLEST_ROUND = 32
 _DEFAULT_SDS = 0.1
+_Z = 1.96
 _SHORTFALLS = {
     "too few draws": f"fewer than {_FEWEST_RUNS} runs",
     "too few effective draws": "too few effective runs",
@@ -28,23 +29,38 @@ _SHORTFALLS = {
 
 @dataclass(frozen=True)
 class Means:
-    # A row an output: mean, half_width, target, sd, min, max, runs, status.
-    table: pd.DataFrame
+    # For each output: mean, half_width, target, sd, min, max, runs, status.
+    rows: dict[str, dict[str, Any]]
     # The outputs that have not met their targets.
     pending: tuple[str, ...]
 
     @property
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame.from_dict(self.rows, "index").rename_axis("output")
+
+    @property
     def reasons(self) -> list[str]:
         return [
-            f"{name}: {row.status}, with a half-width of {format_value(row.half_width)} for a "
-            f"target of {format_value(row.target)}."
-            for name, row in self.table.loc[list(self.pending)].iterrows()
+            f"{name}: {row['status']}, with a half-width of {format_value(row['half_width'])} for "
+            f"a target of {format_value(row['target'])}."
+            for name, row in self.rows.items()
+            if name in self.pending
         ]
+
+    @property
+    def _shortfall(self) -> float:
+        """The largest half-width over its target, or 0 if none is known."""
+        pending = [self.rows[name] for name in self.pending]
+        ratios = [row["half_width"] / row["target"] for row in pending if row["target"] > 0]
+        return float(np.nan_to_num(ratios, nan=0, posinf=2).max(initial=0))
+
+    def stays_pending(self, finished: float) -> bool:
+        """From only this share of the runs, whether the others are unlikely to meet the targets."""
+        return bool(self.pending) and not 1 < self._shortfall < 1.03 / math.sqrt(finished)
 
     def next_total(self, runs: int) -> int:
         """Go only part of the projected way, since the projection is rough and runs are dear."""
-        ratios = (self.table["half_width"] / self.table["target"]).loc[list(self.pending)]
-        factor = float(np.nan_to_num(ratios.to_numpy(dtype=float), nan=0, posinf=2).max())
+        factor = self._shortfall
         step = 0.6 * (min(factor, 3) ** 2 - 1) if factor > 1 else 0.2
         return runs + max(_SMALLEST_ROUND, math.ceil(runs * max(step, 0.05)))
 
@@ -57,7 +73,7 @@ def first_total(keys: StopKeys) -> int:
     return max(keys.runs or 0, _FIRST_ROUND if has_target(keys) else 0)
 
 
-def assess(values: Floats, chains: Sequence[int], outputs: Sequence[str], keys: StopKeys) -> Means:
+def assess(values: Floats, chains: Indices, outputs: Sequence[str], keys: StopKeys) -> Means:
     """`values` has a row a run, and `chains` says which chain drew each."""
     # Chain after chain, so that batches show whatever dependence the spacing has left.
     ordered = values[np.argsort(chains, kind="stable")]
@@ -68,17 +84,37 @@ def assess(values: Floats, chains: Sequence[int], outputs: Sequence[str], keys: 
     for name, column in columns.items():
         batches = BatchMeans(1, min_draws=_FEWEST_RUNS, min_ess=_FEWEST_EFFECTIVE_RUNS).add(column)
         # Batch means leave out some runs, to forget a start that these do not have.
-        runs = pd.Series(column)
-        row = {"mean": runs.mean(), "sd": runs.std(), "min": runs.min(), "max": runs.max()}
-        target = _target(name, row["sd"], keys, bool(varying) and name not in varying)
-        status = "" if name in varying else "no variation seen"
+        figures = (column.mean(), column.min(), column.max()) if len(column) else [math.nan] * 3
+        mean, lowest, highest = figures
+        sd = column.std(ddof=1) if len(column) > 1 else math.nan
+        target = _target(name, sd, keys, bool(varying) and name not in varying)
+        status, width, widening = "no variation seen", math.nan, 1.0
+        if name in varying:
+            status, width = "", batches.half_width[0]
+            # The runs are no better than independent, and batches that say so would stop too soon.
+            floor = _Z * sd / math.sqrt(len(column))
+            widening = _widening(column - mean) * (floor / width if 0 < width < floor else 1)
+            width *= widening
         if not math.isnan(target):
-            status = batches.pending(max(target, sys.float_info.min)).get(batches.names[0], "met")
+            shortfalls = batches.pending(max(target / widening, sys.float_info.min))
+            status = shortfalls.get(batches.names[0], "met")
             pending += [name] * (status != "met")
-        width = batches.half_width[0] if name in varying else math.nan
-        rows[name] = {"mean": row.pop("mean"), "half_width": width, "target": target, **row}
-        rows[name] |= {"runs": len(column), "status": _SHORTFALLS.get(status, status)}
-    return Means(pd.DataFrame.from_dict(rows, "index").rename_axis("output"), tuple(pending))
+        rows[name] = {"mean": mean, "half_width": width, "target": target, "sd": sd}
+        rows[name] |= {"min": lowest, "max": highest, "runs": len(column)}
+        rows[name]["status"] = _SHORTFALLS.get(status, status)
+    return Means(rows, tuple(pending))
+
+
+def _widening(deviations: Floats) -> float:
+    """A sample that lacks the long tail has both too low a mean and too small a variance.
+
+    This takes the interval as far as its longer side goes in the Cornish-Fisher expansion of
+    Student's t (Johnson 1978).
+    """
+    scaled = deviations / np.abs(deviations).max()
+    squares = scaled**2
+    skewness = float(squares @ scaled / squares.sum() / math.sqrt(squares.mean()))
+    return 1 + (2 * _Z**2 + 1) / (6 * _Z) * abs(skewness) / math.sqrt(len(scaled))
 
 
 def _target(name: str, sd: float, keys: StopKeys, idle: bool) -> float:

@@ -106,7 +106,7 @@ def _read(source: Any, function: Any, seed: int | None) -> tuple[Description, An
     description = Description.checked(keys)
     space = description.space(home)
     _check_inputs(description, space.names)
-    return description, space, Simulator(description.simulator, space.names, home)
+    return description, space, Simulator(description.simulator, space, home)
 
 
 def _check_inputs(description: Description, names: Sequence[str]) -> None:

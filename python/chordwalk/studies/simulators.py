@@ -54,10 +54,14 @@ class Simulator:
     Each call borrows a host process, so the workers themselves never run the user's code.
     """
 
-    def __init__(self, keys: "SimulatorKeys", names: Sequence[str], folder: Path) -> None:
+    def __init__(self, keys: "SimulatorKeys", space: Any, folder: Path) -> None:
+        names = space.names
+        states = getattr(space, "categories", None) or getattr(space, "states", {})
         self.names, self.folder, self.timeout = list(names), folder, keys.timeout
         self.vectorized = keys.vectorized
-        self.command = None if keys.command is None else Command.checked(keys.command, names)
+        self.command = (
+            None if keys.command is None else Command.checked(keys.command, names, states)
+        )
         self._source = None if self.command else _source(keys.function, folder)
         self._path = [os.path.abspath(entry) for entry in sys.path]
         # A worker keeps its last simulator, and must not take this one for one with older code.
