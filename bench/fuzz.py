@@ -83,6 +83,13 @@ def mutated_archive(data: bytes, rng: random.Random) -> bytes:
     return packed.getvalue()
 
 
+def mutated_database(data: bytes, rng: random.Random) -> bytes:
+    """A word is overwritten where it stands, as a shift would spoil every page after it."""
+    start, end = rng.choice(list(_TOKEN.finditer(data))).span()
+    word = rng.choice((*_WORDS, *_MARKS, rng.randbytes(2)))[: end - start]
+    return data[:start] + word + data[start + len(word) :]
+
+
 def _drawn(space: Any) -> None:
     str(cw.sample(space, draws=2, chains=2, seed=0, threads=1, max_seconds=1))
 
@@ -100,6 +107,23 @@ def _study(path: Path) -> Any:
     from chordwalk.studies.description import Description
 
     return Description.checked({"title": "t"} | parse_toml(read_text(path))).space(path.parent)
+
+
+def _analyzed(design: Any) -> None:
+    frame = design.to_frame()
+    str(design.analyze(frame.assign(y=[row % 7 for row in range(len(frame))])))
+
+
+def _resumed(path: Path) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(path, folder)
+        return cw.study(samples.STUDY, folder)
+
+
+def _reply(path: Path) -> Any:
+    from chordwalk.studies.commands import parse_printed
+
+    return parse_printed(path.read_bytes().decode(errors="replace"))
 
 
 class Parser(NamedTuple):
@@ -123,7 +147,11 @@ PARSERS = {
     "runs": Parser(samples.runs, cw.load, lambda run: (str(run), run.extend(2, max_seconds=1))),
     "toml": Parser(samples.studies, _study),
     "openscenario": Parser(samples.scenarios, cw.read),
+    "designs": Parser(samples.designs, cw.SobolDesign.read, _analyzed),
+    "journals": Parser(samples.journals, _resumed, str),
+    "replies": Parser(samples.replies, _reply, str),
 }
+_MUTATORS = {b"PK": mutated_archive, b"SQ": mutated_database}
 
 
 class Hang(BaseException):
@@ -152,7 +180,7 @@ def _fuzz(name: str, seconds: float, seed: int, folder: Path, results: Any) -> N
     while time.process_time() < end:
         path = folder / rng.choice(list(valid))
         data = valid[path.name]
-        path.write_bytes((mutated_archive if data[:2] == b"PK" else mutated)(data, rng))
+        path.write_bytes(_MUTATORS.get(data[:2], mutated)(data, rng))
         counts["cases"] += 1
         signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
         try:

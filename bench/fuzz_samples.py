@@ -10,6 +10,12 @@ import chordwalk as cw
 
 Files = dict[str, bytes]
 EXAMPLES = Path(__file__).parents[1] / "examples"
+STUDY = {
+    "seed": 0,
+    "inputs": {"a": (0, 1), "b": ["u", "v"]},
+    "simulator": {"function": lambda rows: rows["a"], "vectorized": True},
+    "stop": {"runs": 12, "max_runs": 12},
+}
 
 
 def constraints() -> Files:
@@ -150,6 +156,29 @@ command = ["run"]
             line for line in path.read_bytes().splitlines(keepends=True) if line[:1] not in b"#\n"
         )
         for path in sorted(EXAMPLES.glob("*/study.toml"))
+    }
+
+
+def designs() -> Files:
+    inputs = {"a": (0, 1), "b": ["u", "v"]}
+    with tempfile.TemporaryDirectory() as folder:
+        for method in "pick-freeze", "surrogate":
+            design = cw.SobolDesign(inputs, runs=256, method=method, seed=0)
+            design.write(Path(folder, f"{method}.csv"))
+        return {path.name: path.read_bytes() for path in sorted(Path(folder).glob("*.npz"))}
+
+
+def journals() -> Files:
+    with tempfile.TemporaryDirectory() as folder:
+        cw.study(STUDY, folder)
+        return {"journal.sqlite": Path(folder, "journal.sqlite").read_bytes()}
+
+
+def replies() -> Files:
+    return {
+        "json.txt": b'log\n{\n "gap": 1.5,\n "hit": true, "note": "a"\n}\n',
+        "pairs.txt": b"log\ngap = 1.5D0\nhit=true, speed: 3\n",
+        "numbers.txt": b"1.5, 2; 3e-2\n",
     }
 
 
