@@ -1,5 +1,7 @@
 """The `chordwalk` program."""
 
+import atexit
+import gc
 from collections.abc import Callable
 from typing import Annotated
 
@@ -48,4 +50,7 @@ def _options(
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, and nothing need be collected on the way out.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="chordwalk")

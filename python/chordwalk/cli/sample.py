@@ -1,5 +1,6 @@
 """`chordwalk sample`: from a model file to draws."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -72,6 +73,8 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Draw from a model until the chains can be trusted."""
+    # Sampling keeps BLAS to one thread, and the others would only spin while it loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from chordwalk.executors import open_executor
     from chordwalk.formats.output import check_output, write_draws
     from chordwalk.formats.spaces import read
