@@ -114,3 +114,15 @@ def test_loadings_ignore_innocent_twins_and_share_blame_among_copies(ar1):
     draws[..., 3] = draws[..., 2] + 1e-4 * draws[..., 3]
     loadings = cw.mpsrf(draws).loadings.abs().sort_index()
     np.testing.assert_allclose(loadings, [0.707, 0.707, 0, 0], atol=0.05)
+
+
+def test_variables_in_proportion_change_no_figure(ar1):
+    draws = ar1(0.3, (4, 400, 150))
+    draws[0, :, 7] += 2
+    copies = np.concatenate([-3 * draws + 5, draws, 1e-4 * draws, draws[..., :1] * 0], axis=2)
+    plain, copied = cw.diagnose(draws), cw.diagnose(copies)
+    assert copied.mpsrf.dimension == 150
+    assert copied.mpsrf == pytest.approx(plain.mpsrf, rel=1e-9)
+    assert set(copied.mpsrf.loadings.index[:3]) == {"x7", "x157", "x307"}
+    copies[1, :, 300] += 1e-4  # In proportion within each chain, and not between them.
+    assert cw.diagnose(copies).mpsrf.status == "stuck"

@@ -237,3 +237,14 @@ def test_the_time_limit_is_heard_during_a_check(monkeypatch):
     run = cw.sample(Toy(phi=0), draws=1000, ess=200, seed=1)
     assert (run.stop_reason, run.length) == ("budget", 1000)
     assert "max_seconds" in run.reasons[0]
+
+
+@pytest.mark.parametrize("ess", [1000, 20_000])
+def test_a_run_remembers_the_verdict_that_a_fresh_check_gives(ess):
+    run = cw.sample(cw.Polytope([[1] * 6], [1], lower=0), ess=ess, seed=0)
+    kept, fresh = run.diagnose(), cw.diagnose(run)
+    assert kept.table.equals(fresh.table)
+    assert (kept.mpsrf, kept.multivariate_ess) == pytest.approx(
+        (fresh.mpsrf, fresh.multivariate_ess)
+    )
+    assert run.extend(50).diagnose().shape[1] == run.length + 50

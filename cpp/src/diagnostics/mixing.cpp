@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "chordwalk/detail/elementary.hpp"
 #include "chordwalk/diagnostics/quantiles.hpp"
@@ -191,7 +192,11 @@ Mixing::Null Mixing::null(double chance) {
   const double time = std::max(1.0, sum.time / (1 - std::min(0.5, window / length)));
   // The variance between rows has rows - 1 degrees of freedom; a spectral estimate has as many as
   // there are windows.
-  const double ratio = fisher_critical(chance, rows - 1, rows * std::max(1.0, length / window - 1));
+  if (std::exchange(chance_, chance) != chance) ratios_.clear();
+  if (sum.lags / 2 >= ratios_.size()) ratios_.resize(sum.lags / 2 + 1);
+  double& ratio = ratios_[sum.lags / 2];
+  if (ratio == 0)
+    ratio = fisher_critical(chance, rows - 1, rows * std::max(1.0, length / window - 1));
   return {time, std::sqrt((length - 1 + time * ratio) / length)};
 }
 

@@ -52,6 +52,9 @@ class Mixing {
   double between_ = 0;  // The variance of the rows' means.
   double within_ = 0;   // The mean of their variances.
   std::vector<double> products_;
+  // Critical ratios, by half the lags summed, for the chance that was last asked about.
+  std::vector<double> ratios_;
+  double chance_ = 0;
   std::vector<double> cosines_, sines_, real_, imaginary_, power_;
 };
 

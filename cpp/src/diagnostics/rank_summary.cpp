@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <functional>
 #include <future>
 #include <limits>
 
@@ -114,10 +115,7 @@ class Summarizer {
       mixing_.load(series_);
       judge_spreads(out);
       // Quantiles count the middle draws too.
-      const auto middles = sorted_.begin() + std::ssize(halves);
-      std::ranges::copy(column.subspan(halves.size()), middles);
-      std::sort(middles, sorted_.end());
-      std::inplace_merge(sorted_.begin(), middles, sorted_.end());
+      insert_sorted(column.subspan(halves.size()));
     }
 
     out.ess_tail = std::numeric_limits<double>::infinity();
@@ -139,6 +137,21 @@ class Summarizer {
   }
 
  private:
+  /// Merges a few values into the free end of sorted_, moving the others in whole blocks.
+  void insert_sorted(std::span<const double> values) {
+    const auto few = std::span(series_).first(values.size());
+    std::ranges::copy(values, few.begin());
+    std::ranges::sort(few, std::greater{});
+    auto end = sorted_.end() - std::ssize(few);
+    auto filled = sorted_.end();
+    for (const double value : few) {
+      const auto place = std::upper_bound(sorted_.begin(), end, value);
+      filled = std::copy_backward(place, end, filled);
+      *--filled = value;
+      end = place;
+    }
+  }
+
   void count_moves(std::span<const double> column, RankSummary& out) const {
     for (std::size_t chain = 0; chain < chains_; ++chain) {
       const std::size_t moves = kernels::count_moves(&column[2 * half_ * chain], 2 * half_);

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "chordwalk/diagnostics/quantiles.hpp"
+#include "kernels/series.hpp"
 
 // A radix sort on values rounded to about 30 times as many levels as there are values. That takes
 // two or three passes and leaves few values with equal keys, which are then settled exactly.
@@ -59,30 +60,43 @@ void radix_sort(std::span<std::uint64_t> items, std::uint64_t* spare, unsigned b
   if (from == spare) std::copy_n(spare, items.size(), items.begin());
 }
 
-/// Gives out the scores. `value` and `index` tell what stands in each place of a rising order.
-template <class Value, class Index>
-void assign_scores(Value value, Index index, const NormalScores& scores, std::span<double> out) {
+/// Gives out the scores. `rising` holds the values in order, and `items` where each came from.
+void assign_scores(const double* rising, const std::uint64_t* items, const NormalScores& scores,
+                   std::span<double> out) {
+  constexpr std::size_t kBlock = 256;
+  const double* const whole = scores.whole();
   for (std::size_t first = 0; first < out.size();) {
-    const double shared = value(first);
-    std::size_t end = first + 1;
-    while (end < out.size() && value(end) == shared) ++end;
-    const double score = scores.tied(first, end - 1);
-    do {
-      out[index(first)] = score;
-    } while (++first < end);
+    const std::size_t stop = std::min(first + kBlock, out.size());
+    const std::size_t compared = std::min(stop + 1, out.size()) - first;
+    if (kernels::count_moves(rising + first, compared) + 1 == compared) {
+#pragma GCC unroll 4
+      for (; first < stop; ++first) out[index_of(items[first])] = whole[first];
+    }
+    while (first < stop) {
+      std::size_t end = first + 1;
+      while (end < out.size() && rising[end] == rising[first]) ++end;
+      const double score = scores.tied(first, end - 1);
+      for (; first < end; ++first) out[index_of(items[first])] = score;
+    }
   }
 }
 
 }  // namespace
 
-NormalScores::NormalScores(std::size_t count) : lower_(count) {
-  for (std::size_t sum = 0; sum < count; ++sum) {
+NormalScores::NormalScores(std::size_t count) : whole_(count), halves_(count / 2) {
+  const auto score = [count](std::size_t sum) {
     const double rank = 1 + static_cast<double>(sum) / 2;
-    lower_[sum] = normal_quantile((rank - 0.375) / (static_cast<double>(count) + 0.25));
+    return normal_quantile((rank - 0.375) / (static_cast<double>(count) + 0.25));
+  };
+  for (std::size_t place = 0; 2 * place < count; ++place) {
+    whole_[count - 1 - place] = -(whole_[place] = score(2 * place));
   }
+  for (std::size_t place = 0; place < halves_.size(); ++place)
+    halves_[place] = score(2 * place + 1);
 }
 
-Ranking::Ranking(std::size_t count) : items_(count), spare_(count), counts_(3U << kLargestDigit) {}
+Ranking::Ranking(std::size_t count)
+    : items_(count), spare_(count), counts_(3U << kLargestDigit), distances_(count) {}
 
 void Ranking::sort_keys(std::span<std::uint64_t> items, unsigned bits) {
   if (bits <= 2 * kLargestDigit) {
@@ -151,8 +165,7 @@ void Ranking::refine(const double* values, std::span<std::uint64_t> items, doubl
 
 void Ranking::score(std::span<const double> sorted, const NormalScores& scores,
                     std::span<double> out) const {
-  assign_scores([&](std::size_t place) { return sorted[place]; },
-                [&](std::size_t place) { return index_of(items_[place]); }, scores, out);
+  assign_scores(sorted.data(), items_.data(), scores, out);
 }
 
 void Ranking::score_folded(std::span<const double> sorted, const NormalScores& scores,
@@ -164,9 +177,14 @@ void Ranking::score_folded(std::span<const double> sorted, const NormalScores& s
     return median - sorted[low] > sorted[low + place] - median;
   };
   std::uint64_t* const order = spare_.data();
+  const std::uint64_t* const items = items_.data();
+  double* const distances = distances_.data();
   const auto take_farthest = [&](std::size_t& low, std::size_t place) {
-    const std::size_t take_low = low_is_farther(low, place);  // A coin toss, so no branch.
-    order[place] = low + (place & (take_low - 1));
+    const double below = median - sorted[low];
+    const double above = sorted[low + place] - median;
+    const std::size_t take_low = below > above;  // A coin toss, so no branch.
+    order[place] = items[low + (place & (take_low - 1))];
+    distances[place] = below > above ? below : above;
     low += take_low;
   };
   // Each step waits for the one before, so several windows shrink side by side.
@@ -190,8 +208,7 @@ void Ranking::score_folded(std::span<const double> sorted, const NormalScores& s
       take_farthest(lows[window], window * steps + step);
     }
   }
-  assign_scores([&](std::size_t place) { return std::abs(sorted[order[place]] - median); },
-                [&](std::size_t place) { return index_of(items_[order[place]]); }, scores, out);
+  assign_scores(distances, order, scores, out);
 }
 
 }  // namespace chordwalk::detail

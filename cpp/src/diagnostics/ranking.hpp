@@ -15,11 +15,15 @@ class NormalScores {
   /// The score that values tied in places [first, last] share, counting from zero.
   [[nodiscard]] double tied(std::size_t first, std::size_t last) const {
     const std::size_t sum = first + last;
-    return sum < lower_.size() ? lower_[sum] : -lower_[2 * lower_.size() - 2 - sum];
+    if (sum % 2 == 0) return whole_[sum / 2];
+    return sum < whole_.size() ? halves_[sum / 2] : -halves_[whole_.size() - 2 - sum / 2];
   }
+  /// The score of each place, for a value that is tied with none.
+  [[nodiscard]] const double* whole() const { return whole_.data(); }
 
  private:
-  std::vector<double> lower_;
+  std::vector<double> whole_;
+  std::vector<double> halves_;  // Below the middle.
 };
 
 /// Ranks finite values, in time proportional to their number.
@@ -46,6 +50,7 @@ class Ranking {
   std::vector<std::uint64_t> items_;
   std::vector<std::uint64_t> spare_;
   std::vector<std::uint32_t> counts_;
+  std::vector<double> distances_;
 };
 
 }  // namespace chordwalk::detail

@@ -136,6 +136,12 @@ class Agreement:
         by_rhat = self.status <= Status.CHAINS_DISAGREE
         return np.lexsort((np.where(by_rhat, -excess, self.ess), self.status))
 
+    def quantile_errors(self) -> Floats:
+        """These take another pass over the draws, which few callers need."""
+        chosen = np.flatnonzero(self.summary["varies"])
+        found = rank_summaries(self.source.draws, self.quantities, chosen, quantile_errors=True)
+        return found["quantile_mcse"]
+
     def having(self, status: Status) -> Indices:
         """The quantities with this status, worst first."""
         return self.worst_first[self.status[self.worst_first] == status]
@@ -256,7 +262,6 @@ def check_agreement(
     ess: float = 0,
     variables: ArrayLike | None = None,
     threads: int | None = 1,
-    quantile_errors: bool = False,
     poll: Poll = carry_on,
 ) -> Agreement:
     """Bulk ESS, tail ESS, R-hat and the test of agreement, for whatever `diagnose` takes.
@@ -278,7 +283,6 @@ def check_agreement(
         quantities,
         np.flatnonzero(judged),
         false_alarm=false_alarm,
-        quantile_errors=quantile_errors,
         threads=threads,
         poll=poll,
     )

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from chordwalk.arrays import Floats
 from chordwalk.diagnostics.quantities import Poll, Quantities, carry_on
+from chordwalk.diagnostics.scatter_matrix import scatter_matrix
 from chordwalk.display import format_value
 from chordwalk.errors import listing
 
@@ -111,59 +112,67 @@ class Mpsrf(float):
 class Subspace:
     """The within-chain correlation matrix W of the quantities that vary, factored as L L'.
 
-    `means` and `variances` are (chains, quantities), and `summary` holds their rank summaries.
+    `summary` holds their rank summaries. With a `stride`, only one draw in so many adds to W, which
+    makes the MPSRF an upper bound.
     """
 
     def __init__(
         self,
         draws: Floats,
         quantities: Quantities,
-        means: Floats,
-        variances: Floats,
         summary: NDArray[np.void],
         poll: Poll = carry_on,
+        stride: int = 1,
     ) -> None:
-        self._draws = draws
-        within = variances.mean(axis=0)
-        frozen = summary["varies"] & (within == 0) & (summary["still_chains"] == len(draws))
-        self._frozen = quantities.select(np.flatnonzero(frozen)).labels
-        varying = np.flatnonzero(summary["varies"] & (within > 0) & np.isfinite(within))
+        self._chains, self._length, _ = draws.shape
+        varying = np.flatnonzero(summary["varies"])
         self._too_many = len(varying) > MOST_VARIABLES
+        self._frozen: Sequence[str] = ()
         self.dimension = 0
-        if self._too_many or len(varying) == 0:
+        if self._too_many or len(varying) == 0 or self._length < 2:
             return
-        from scipy.linalg import blas, lapack
+        from scipy.linalg import lapack
 
-        chains, length, _ = draws.shape
-        means, scales = means[:, varying], np.sqrt(within[varying])
-        chosen = quantities.select(varying)
-        products = np.zeros((len(varying), len(varying)), order="F")
-        for chain, mean in zip(draws, means, strict=True):
-            for block in chosen.blocks(chain):
-                poll()
-                centred = np.subtract(block, mean, order="C")
-                products = blas.dsyrk(1.0, centred.T, 1.0, products, lower=1, overwrite_c=1)
-        products /= scales * (chains * (length - 1))
-        products /= scales[:, None]
+        means, products, twins, ratios = scatter_matrix(draws, quantities, varying, stride, poll)
+        own = np.diag(products) / (self._chains * (self._length - 1))
+        with np.errstate(all="ignore"):
+            within = own[twins] * ratios**2
+            still = np.sqrt(abs(within)) <= 1e-16 * abs(means).max(axis=0)
+        frozen = still & (within < np.inf) & (summary["still_chains"][varying] == self._chains)
+        self._frozen = quantities.select(varying[frozen]).labels
+        usable = np.flatnonzero(~still & (within > 1e-300) & (within < np.inf))
+        if len(usable) == 0:
+            return
+        kept, twins = np.unique(twins[usable], return_inverse=True)
+        if len(kept) < len(products):
+            products = products[np.ix_(kept, kept)]
+        roots = np.sqrt(np.diag(products))
+        products /= roots
+        products /= roots[:, None]
         factor, pivots, self.dimension, _ = lapack.dpstrf(
             products, tol=_RANK_TOLERANCE, lower=1, overwrite_a=1
         )
         # From here on the quantities stand in pivot order: a basis, and then those in its span.
-        order = pivots - 1
+        places = np.argsort(pivots)[twins]
+        order = np.argsort(places, kind="stable")
+        order = order[np.argsort(np.diff(places[order], prepend=-1) == 0, kind="stable")]
+        places, order = places[order], usable[order]
         self._factor = factor[:, : self.dimension]
-        self._quantities = chosen.select(order)
-        self._centre, self._scales = means.mean(axis=0)[order], scales[order]
+        if len(order) > len(kept) or (ratios < 0).any():
+            self._factor = self._factor[places] * np.sign(ratios[order])[:, None]
+        self._quantities = quantities.select(varying[order])
+        self._centre, self._scales = means.mean(axis=0)[order], np.sqrt(within[order])
         self._offsets = ((means[:, order] - self._centre) / self._scales).T
-        self._ess = summary["ess_within"][varying]
+        self._ess = summary["ess_within"][varying[usable]]
 
     def _whiten(self, columns: Floats) -> Floats:
-        from scipy.linalg import solve_triangular
+        from scipy.linalg import blas
 
         rank = self.dimension
-        return solve_triangular(self._factor[:rank], columns[:rank], lower=True, check_finite=False)
+        return blas.dtrsm(1.0, self._factor[:rank], columns[:rank], lower=1)
 
     def mpsrf(self) -> Mpsrf:
-        chains, length, _ = self._draws.shape
+        chains, length = self._chains, self._length
         if chains < 2:
             return Mpsrf.of(math.nan, "one chain")
         if self._frozen:
@@ -197,9 +206,9 @@ class Subspace:
         weigh = functools.partial(_weights, self._factor, self._offsets @ contrasts[0], stuck)
         return found._along(self._quantities.labels, weigh)
 
-    def ess(self) -> float:
+    def ess(self, draws: Floats) -> float:
         """The multivariate ESS of Vats, Flegal and Jones (2019), or NaN with too few batches."""
-        chains, length, _ = self._draws.shape
+        chains, length, _ = draws.shape
         size = math.isqrt(length)
         batches = chains * (length // size)
         rank = self.dimension
@@ -209,7 +218,7 @@ class Subspace:
         means = np.concatenate(
             [
                 np.full(size, 1 / size) @ block.reshape(-1, size, rank)
-                for chain in self._draws[:, : length // size * size]
+                for chain in draws[:, : length // size * size]
                 for block in basis.blocks(chain, size)
             ]
         )
@@ -221,6 +230,16 @@ class Subspace:
         gain = (np.linalg.slogdet(total)[1] - np.linalg.slogdet(asymptotic)[1]) / rank
         # The same cap as for one variable, which antithetic chains reach.
         return count * math.exp(min(gain, math.log(math.log10(count))))
+
+
+def bounding_stride(chains: int, length: int, summary: NDArray[np.void]) -> int:
+    """A stride at which the MPSRF of well-mixed chains would still be below its threshold."""
+    ess = summary["ess_within"][summary["varies"]]
+    if not len(ess) or not ess.min() > 0:
+        return 1
+    room = (MPSRF_THRESHOLD - 1) / (1 + 1 / chains)
+    stride = 0.7 * room / _null_eigenvalue(len(ess), chains, ess.min() / chains, 0)
+    return max(1, int(min(stride, chains * length / (10 * len(ess) + 1000))))
 
 
 def _weights(factor: Floats, gap: Floats, stuck: bool) -> Floats:

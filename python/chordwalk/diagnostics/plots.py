@@ -13,7 +13,7 @@ import numpy as np
 
 from chordwalk.arrays import Floats, Indices
 from chordwalk.diagnostics.agreement import Agreement, Status
-from chordwalk.diagnostics.batches import BatchMeans, accumulate
+from chordwalk.diagnostics.batches import BatchMeans
 from chordwalk.diagnostics.charts import Chart, Mark, Panel, Style
 from chordwalk.diagnostics.drawset import counted
 from chordwalk.diagnostics.multivariate import Mpsrf, Subspace
@@ -260,13 +260,10 @@ def _mpsrf(agreement: Agreement, chosen: Indices | None) -> Panel:
     points = []
     # Each point factors a matrix of all the variables.
     for length in _lengths(total, 16 if len(chosen) < 300 else 5) if len(chosen) else ():
-        batches = accumulate(draws[:, :length], quantities, batch_size=256)
         # The whole run gives the best estimate of how correlated the draws are.
         summary = agreement.summary[chosen]
         summary["ess_within"] *= length / total
-        found = Subspace(
-            draws[:, :length], quantities, *batches.chain_moments()[1:], summary
-        ).mpsrf()
+        found = Subspace(draws[:, :length], quantities, summary).mpsrf()
         if found.status != "too few draws" or length == total:
             points.append((length, found))
     title = f"MPSRF of {counted(len(chosen), 'variable')}"

@@ -1,5 +1,6 @@
 """What is judged: each number as it is, and each category as one indicator a state."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -46,13 +47,16 @@ class Quantities:
 
     def values(self, draws: Floats) -> Floats:
         """The quantities of draws (..., variables). This may be the caller's own array."""
-        indicators = self.states >= 0
-        if not indicators.any() and np.array_equal(self.variables, np.arange(draws.shape[-1])):
+        if self._plain and len(self) == draws.shape[-1]:
             return draws
         values = np.take(draws, self.variables, axis=-1)
-        if indicators.any():
+        if (indicators := self.states >= 0).any():
             np.copyto(values, values == self.states, where=indicators & ~np.isnan(values))
         return values
+
+    @functools.cached_property
+    def _plain(self) -> bool:
+        return bool(((self.states < 0) & (self.variables == np.arange(len(self)))).all())
 
     def blocks(self, chain: Floats, multiple: int = 256) -> Iterator[Floats]:
         """The values of one chain, some multiple of `multiple` rows at a time."""

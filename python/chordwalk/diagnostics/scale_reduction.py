@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from chordwalk.arrays import Floats
-from chordwalk.diagnostics.agreement import Agreement, rank_summaries
-from chordwalk.diagnostics.batches import BatchMeans, accumulate, beyond_range, require_usable
+from chordwalk.diagnostics.agreement import rank_summaries
+from chordwalk.diagnostics.batches import accumulate, require_usable
 from chordwalk.diagnostics.drawset import DrawSet, as_drawset, describe_shape, shaped_like
 from chordwalk.diagnostics.multivariate import Mpsrf, Subspace
 from chordwalk.diagnostics.quantities import Poll, Quantities, carry_on
@@ -145,23 +145,15 @@ def gelman_rubin(draws: Any, *, discard: float = 0.5) -> GelmanRubin:
     return shaped_like(draws, factors)
 
 
-def subspace_of(agreement: Agreement, batches: BatchMeans, poll: Poll = carry_on) -> Subspace:
-    """Where the verdict's MPSRF comes from. `batches` has taken in all the draws."""
-    _, means, variances = batches.chain_moments()
-    variances[:, beyond_range(means, variances)] = np.nan
-    draws = agreement.source.draws
-    return Subspace(draws, agreement.quantities, means, variances, agreement.summary, poll)
-
-
 def assess_mpsrf(
     draws: Any, *, discard: float = 0.5, threads: int | None = 1, poll: Poll = carry_on
 ) -> Mpsrf:
     """As `mpsrf`, but where there is no figure the result is NaN, with the cause as its status."""
-    source, kept, quantities, means, variances = _kept(draws, discard)
+    source, kept, quantities, _, _ = _kept(draws, discard)
     free = np.ones(len(source.names), dtype=bool) if source.fixed is None else ~source.fixed
     chosen = np.flatnonzero(free[quantities.variables])
     summary = rank_summaries(kept, quantities, chosen, threads=threads, poll=poll)
-    return Subspace(kept, quantities, means, variances, summary, poll).mpsrf()
+    return Subspace(kept, quantities, summary, poll).mpsrf()
 
 
 def mpsrf(draws: Any, *, discard: float = 0.5) -> Mpsrf:

@@ -14,8 +14,8 @@ import numpy as np
 from chordwalk.diagnostics.agreement import SHORTEST_CHAIN, Agreement, Status, check_agreement
 from chordwalk.diagnostics.batches import BEYOND_RANGE, accumulate, beyond_range
 from chordwalk.diagnostics.drawset import describe_shape
-from chordwalk.diagnostics.multivariate import Mpsrf
-from chordwalk.diagnostics.scale_reduction import VarianceRatio, subspace_of
+from chordwalk.diagnostics.multivariate import Mpsrf, Subspace
+from chordwalk.diagnostics.scale_reduction import VarianceRatio
 from chordwalk.display import ROWS_SHOWN, Result, Table, View, format_value, json_ready
 from chordwalk.errors import InvalidInput
 
@@ -74,18 +74,19 @@ class Verdict(Result):
     @functools.cached_property
     def quantiles(self) -> pd.DataFrame:
         """The 5%, 50% and 95% quantiles, and their Monte Carlo standard errors."""
-        return self._frame(self._quantile_columns())
+        return self._frame(self._quantile_columns)
 
     def _frame(self, columns: dict[str, Any]) -> pd.DataFrame:
         import pandas as pd
 
         return pd.DataFrame(columns, pd.Index(self._agreement.quantities.labels, name="variable"))
 
+    @functools.cached_property
     def _quantile_columns(self) -> dict[str, Any]:
         summary = self._agreement.summary
         constant = (self._agreement.status > Status.OK)[:, None]
         values = np.where(constant, self._columns["mean"][:, None], summary["quantiles"])
-        errors = np.where(constant, 0, summary["quantile_mcse"])
+        errors = np.where(constant, 0, self._agreement.quantile_errors())
         names = [*_QUANTILES, *(f"mcse_{name}" for name in _QUANTILES)]
         return dict(zip(names, [*values.T, *errors.T], strict=True))
 
@@ -131,7 +132,7 @@ class Verdict(Result):
 
     def quantile_table(self) -> Table:
         """`quantiles`, as a page shows them."""
-        return self._shown(self._quantile_columns(), "With their standard errors.")
+        return self._shown(self._quantile_columns, "With their standard errors.")
 
     def _shown(self, columns: dict[str, Any], caption: str) -> Table:
         order = self._agreement.worst_first
@@ -144,7 +145,7 @@ class Verdict(Result):
         return Table({"variable": self._agreement.quantities.select(order).labels, **rows}, caption)
 
     def to_dict(self) -> dict[str, Any]:
-        columns = self._columns | self._quantile_columns()
+        columns = self._columns | self._quantile_columns
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         table = (dict(zip(columns, row, strict=True)) for row in rows)
         return json_ready(
@@ -194,14 +195,18 @@ def diagnose(
     """
     if ess is not None and not (isinstance(ess, numbers.Real) and 0 < ess < math.inf):
         raise InvalidInput(f"ess must be a positive number, not {ess!r}.")
-    agreement = check_agreement(draws, ess=ess or 0, threads=threads, quantile_errors=True)
+    return verdict_of(check_agreement(draws, ess=ess or 0, threads=threads), None, level)
+
+
+def verdict_of(agreement: Agreement, subspace: Subspace | None, level: float = 0.95) -> Verdict:
+    """The rest of `diagnose`, for a caller that may hold the subspace of these draws already."""
     values, quantities = agreement.source.draws, agreement.quantities
     chains, length, _ = values.shape
     batches = accumulate(values, quantities, level=level)
     estimate = batches.unchecked_estimate()
     _, means, variances = batches.chain_moments()
-    subspace = subspace_of(agreement, batches)
     del batches
+    subspace = subspace or Subspace(values, quantities, agreement.summary)
 
     with np.errstate(all="ignore"):
         offsets = means - means[0]
@@ -230,7 +235,7 @@ def diagnose(
     texts = np.array([status.text for status in Status], dtype=object)
     return Verdict(
         subspace.mpsrf(),
-        subspace.ess(),
+        subspace.ess(values),
         level,
         agreement,
         columns | {"status": texts[agreement.status]},

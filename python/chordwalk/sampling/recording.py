@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from chordwalk.arrays import Floats
+from chordwalk.diagnostics.agreement import Agreement
+from chordwalk.diagnostics.multivariate import Subspace
 from chordwalk.errors import LimitExceeded
 from chordwalk.resources import require_memory
 from chordwalk.sampling.outputs import with_outputs
@@ -56,6 +58,8 @@ class Recording:
         self.tally = continuation.tally and continuation.tally.copy()
         # What the latest check found wanting.
         self.findings: tuple[str, ...] = ()
+        # What it computed, if the draws passed it.
+        self.checked: tuple[Agreement, Subspace | None] | None = None
         self.output_names = run.output_names
         self.threads = stepper.threads
         self.chains = run.chains
@@ -85,6 +89,7 @@ class Recording:
         except LimitExceeded:
             require_room(chains, length, columns)
             spare = 0
+        self.checked = None  # It would keep the old store alive.
         store = np.empty((chains, length + spare, columns))
         store[:, : self.mark.length] = self.values(self.mark.length)
         self._store = store
@@ -117,7 +122,7 @@ class Recording:
         if stop_reason != "interrupted" and values.nbytes <= _COMPACTED_BYTES:
             values = np.ascontiguousarray(values)
         variables = len(self._run.names)
-        return replace(
+        run = replace(
             self._run,
             draws=values[..., :variables],
             outputs=values[..., variables:],
@@ -126,6 +131,9 @@ class Recording:
             reasons=reasons,
             continuation=replace(self._continuation, chains=chains, tally=tally),
         )
+        if stop_reason == "converged" and self.checked:
+            run.remember(*self.checked)
+        return run
 
     def _tally_chunk(self) -> None:
         length, _, chunk = self.mark

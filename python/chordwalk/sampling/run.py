@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from chordwalk.arrays import Floats, Mask
-from chordwalk.diagnostics.agreement import Agreement, check_agreement
-from chordwalk.diagnostics.drawset import describe_shape
+from chordwalk.diagnostics.agreement import TRUSTED_ESS, Agreement, check_agreement
+from chordwalk.diagnostics.drawset import as_drawset, describe_shape
 from chordwalk.display import Result, Table, View, json_ready
 from chordwalk.errors import InvalidInput, import_extra, whole_number
 from chordwalk.sampling.outputs import MeanOf, with_outputs
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from chordwalk.diagnostics.multivariate import Subspace
     from chordwalk.diagnostics.verdict import Verdict
     from chordwalk.files import PathLike
     from chordwalk.sampling.goal import Goal, HalfWidth
@@ -195,10 +196,15 @@ class Run(Result):
 
     def diagnose(self) -> Verdict:
         """Whether the chains can be trusted, with the figures behind it."""
-        from chordwalk.diagnostics.verdict import diagnose
+        from chordwalk.diagnostics.verdict import verdict_of
 
         self._require_kept("diagnose")
-        return diagnose(self)
+        return verdict_of(self._agreement, vars(self).get("_subspace"))
+
+    def remember(self, agreement: Agreement, subspace: Subspace | None) -> None:
+        """Keep what the last check found, so that printing or diagnosing does not repeat it."""
+        agreement = replace(agreement, source=as_drawset(self), least_ess=TRUSTED_ESS)
+        vars(self).update(_agreement=agreement, _subspace=subspace)
 
     def plot(self, *arguments: Any, **options: Any) -> Figure:
         """The plots of `Verdict.plot`."""

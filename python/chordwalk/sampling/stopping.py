@@ -12,10 +12,15 @@ import numpy as np
 from chordwalk._core.accumulators import MIN_DRAWS
 from chordwalk.arrays import Indices
 from chordwalk.diagnostics.agreement import TRUSTED_ESS, Agreement, Status, check_agreement
-from chordwalk.diagnostics.batches import accumulate
 from chordwalk.diagnostics.drawset import DrawSet
-from chordwalk.diagnostics.multivariate import MOST_VARIABLES, Mpsrf
-from chordwalk.diagnostics.scale_reduction import assess_mpsrf, subspace_of
+from chordwalk.diagnostics.multivariate import (
+    MOST_VARIABLES,
+    MPSRF_THRESHOLD,
+    Mpsrf,
+    Subspace,
+    bounding_stride,
+)
+from chordwalk.diagnostics.scale_reduction import assess_mpsrf
 from chordwalk.display import format_value
 from chordwalk.errors import LimitExceeded
 from chordwalk.resources import one_blas_thread
@@ -147,6 +152,7 @@ class _StoredJudge(_Judge):
 
     def check(self, stop: int, last: bool) -> Finding:
         """At the last stop nothing is skipped, so that the reasons name every variable at fault."""
+        self.recording.checked = None
         columns, values = self.recording.columns, self.recording.values(stop)
         source = DrawSet(values, columns.names, columns.categories, columns.fixed)
         widths = Finding()
@@ -202,13 +208,20 @@ class _StoredJudge(_Judge):
     def _check_jointly(self, agreement: Agreement) -> Finding:
         """Chains can agree on each variable and still differ on a combination of them.
 
-        This is the very figure that `diagnose` will find, so the two cannot disagree.
+        This is the figure that `diagnose` will find, or a bound on it, so the two cannot disagree.
         """
         source, target, poll = agreement.source, self.goal.mpsrf, self.recording.progress.poll
-        batches = accumulate(source.draws, agreement.quantities, poll)
-        whole = subspace_of(agreement, batches, poll).mpsrf()
-        if whole.alarming:
+        found = source.draws, agreement.quantities, agreement.summary, poll
+        chains, length, _ = source.draws.shape
+        if target is None and (stride := bounding_stride(chains, length, agreement.summary)) > 2:
+            bound = Subspace(*found, stride).mpsrf()
+            if bound.status == "ok" and bound < MPSRF_THRESHOLD:
+                self.recording.checked = agreement, None
+                return Finding()
+        subspace = Subspace(*found)
+        if (whole := subspace.mpsrf()).alarming:
             return Finding((whole.explain(),), 2)
+        self.recording.checked = agreement, subspace
         if target is None:
             return Finding()
         finding = _against(whole, target, "")
