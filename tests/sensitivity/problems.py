@@ -142,6 +142,19 @@ DEPENDENT = {name: _dependent(record) for name, record in REFERENCE["dependent"]
 PROBLEMS = INDEPENDENT | DEPENDENT
 
 
+def correlated(correlation):
+    """y = x1 + 2 x2 on standard normal inputs, of which x2 and x3 have this correlation."""
+    shared = correlation**2
+    covariance = [[1, 0, 0], [0, 1, correlation], [0, correlation, 1]]
+    exact = {
+        "first_order": [0.2, 0.8, 0.8 * shared],
+        "total": [0.2, 0.8 * (1 - shared), 0],
+        "shapley": [0.2, 0.8 - 0.4 * shared, 0.4 * shared],
+    }
+    inputs = cw.Gaussian(dict.fromkeys(["x1", "x2", "x3"], 0), covariance)
+    return Problem(lambda x1, x2, x3: x1 + 2 * x2, inputs, exact)
+
+
 def autoregressive(rng, chains, draws, columns, memory):
     """Standard normal chains (chains, draws, columns) with this correlation between neighbours."""
     values = rng.standard_normal((chains, draws, columns))

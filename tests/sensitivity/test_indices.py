@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import chordwalk as cw
+from chordwalk._core.sensitivity import imitate
 from chordwalk.sensitivity.cube import ScrambledSobol
 from sensitivity.problems import DEPENDENT, INDEPENDENT, PROBLEMS
 
@@ -67,6 +68,45 @@ def test_intervals_cover(method):
         exact = problem.exact["total"]
         covered.append((table["total_low"] <= exact) & (exact <= table["total_high"]))
     assert 0.9 < np.mean(covered) < 0.995
+
+
+def test_a_total_that_rests_on_rare_rows_is_covered():
+    """The second input of the borehole acts through its logarithm, so mostly at one end."""
+    problem = INDEPENDENT["borehole"]
+    tables = [
+        cw.sobol(problem, problem.salib, runs=2000, method="pick-freeze", seed=seed).table
+        for seed in range(200)
+    ]
+    assert np.mean([t.loc["x2", "total_high"] > problem.exact["total"][1] for t in tables]) > 0.92
+
+
+@pytest.mark.parametrize("second_order", [False, True])
+def test_the_control_is_unbiased_on_groups_that_overlap(second_order):
+    def model(rows):
+        a, b, c = (rows[name] - 0.5 for name in CUBE)
+        return 12**0.5 * (a + 2 * b) + 12 * (a * b + b * c) + 12**1.5 * a * b * c
+
+    groups = {"one": ["x1"], "pair": ["x1", "x2"], "other": ["x2", "x3"]}
+    options = {"runs": 60_000, "method": "pick-freeze", "seed": 0}
+    found = cw.sobol(model, CUBE, groups=groups, second_order=second_order, **options)
+    assert found.half_width < 0.01
+    assert_covers(found.table, first=np.array([1, 6, 5]) / 8, total=np.array([3, 8, 7]) / 8)
+    if second_order:
+        assert_covers(found.second_order, second=[2 / 8])
+
+
+def test_the_binding_refuses_wrong_shapes():
+    outputs, cells = np.ones((4, 100)), np.zeros((2, 2, 100), dtype=np.uint8)
+    right = {"outputs": outputs, "cells": cells, "sets": np.eye(2, dtype=bool), "split": 50}
+    assert np.isfinite(imitate(**right | {"outputs": np.ones((100, 4), np.float32).T})[0]).all()
+    for wrong in (
+        *({"outputs": each} for each in (outputs[:3], outputs[:, 1:], outputs[0])),
+        *({"cells": each} for each in (cells[:1], cells[:, :1], cells[0])),
+        *({"sets": each} for each in (np.zeros((2, 2)), np.ones((0, 2)), np.ones((2, 3)))),
+        *({"split": each} for each in (0, 100)),
+    ):
+        with pytest.raises(cw.InvalidInput):
+            imitate(**right | wrong)
 
 
 def test_noise_widens_the_surrogates_intervals():
@@ -223,6 +263,8 @@ def test_scramblings_keep_the_balance_of_the_sequence():
         ({"inputs": {"names": ["a"], "bounds": [[0, 1]] * 2}}, "2 bounds, but 1"),
         ({"runs": 50, "method": "pick-freeze"}, "at least 160 runs"),
         ({"runs": 10**13, "method": "pick-freeze"}, "memory"),
+        ({"inputs": {"a": range(10**9)}}, "states; the limit is 500"),
+        ({"inputs": {"a": list(map(str, range(501)))}}, "501 states"),
         ({"half_width": 0}, "half_width must be"),
         ({"method": "pickfreeze"}, "Did you mean 'pick-freeze'"),
         ({"inputs": DEPENDENT["simplex3"].inputs, "second_order": True}, "as a group"),

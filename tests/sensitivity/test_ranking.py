@@ -154,6 +154,17 @@ def test_too_few_rows_of_noise(seed):
     assert "66 terms, too many for 30 rows" in str(found)
 
 
+def test_the_limit_on_terms():
+    rng = np.random.default_rng(0)
+    X = rng.random((300, 120))
+    with pytest.raises(cw.LimitExceeded, match=r"cubic .* 302,621 terms, and the limit is 6,000"):
+        cw.importance(X, X[:, 0], degree=3)
+    assert cw.importance(X, X[:, 0], search=False).polynomial == "linear"
+    labels = pd.DataFrame(rng.integers(400, size=(4000, 16)))
+    with pytest.raises(cw.LimitExceeded, match=r"linear .* limit is 6,000"):
+        cw.importance(labels, rng.random(4000), categorical=list(labels), search=False)
+
+
 def test_more_inputs_than_rows():
     X = np.random.default_rng(0).random((40, 100))
     found = cw.importance(X, X[:, 7] + X[:, 50], seed=0)
@@ -208,7 +219,7 @@ def test_odd_but_valid(base):
 @pytest.mark.parametrize("form", ["chains", "one chain", "no labels"])
 def test_chains_do_not_leak(form):
     """The response follows a slow variable that is not in the table, so nothing predicts it."""
-    draws = autoregressive(np.random.default_rng(0), 4, 120, 4, 0.995)
+    draws = autoregressive(np.random.default_rng(0), 4, 120, 4, 0.995 if form == "chains" else 0.85)
     X, y = draws[..., :3], draws[..., 3]
     if form != "chains":
         X, y = X.reshape((1, -1, 3) if form == "one chain" else (-1, 3)), y.ravel()

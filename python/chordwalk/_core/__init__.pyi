@@ -1,3 +1,12 @@
-from . import accumulators, diagnostics, gibbs, polytopes, tables, targets, walks
+from . import accumulators, diagnostics, gibbs, polytopes, sensitivity, tables, targets, walks
 
-__all__ = ["accumulators", "diagnostics", "gibbs", "polytopes", "tables", "targets", "walks"]
+__all__ = [
+    "accumulators",
+    "diagnostics",
+    "gibbs",
+    "polytopes",
+    "sensitivity",
+    "tables",
+    "targets",
+    "walks",
+]

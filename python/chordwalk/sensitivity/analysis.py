@@ -78,18 +78,17 @@ class Analysis:
         with one_blas_thread():
             if self.method == "surrogate":
                 return self._by_surrogate(memo.T, outputs[0])
-            starts = np.unique(np.cumsum(sizes) - sizes)
-            starts = starts[starts < sizes.sum()]
+            starts = (sizes.cumsum() - sizes)[sizes > 0]
             if self.dependent:
                 first, total = pick_freeze.dependent_indices(outputs, starts)
-                columns = _limits("first", *first) | _limits("total", *total)
+                columns = _limits("first", first) | _limits("total", total)
                 return Figures(columns | self._shapley_of_rows(memo.T, outputs[0]))
             cells = memo if memo.size and complete.all() else None
             first, total, *second = pick_freeze.independent_indices(
                 outputs, starts, self.sets, cells
             )
-        pairs = _limits("second", *(each[self.pairs] for each in second[0])) if second else None
-        return Figures(_limits("first", *first) | _limits("total", *total), pairs)
+        pairs = _limits("second", second[0][:, *self.pairs]) if second else None
+        return Figures(_limits("first", first) | _limits("total", total), pairs)
 
     def _by_surrogate(self, points: Floats, response: Floats) -> Figures:
         noise = np.inf
@@ -118,7 +117,7 @@ class Analysis:
             held = points[np.concatenate([held for _, held in splits])][: len(optimum.observed)]
             fitted = expansion.predict(held) - expansion.intercept
             residuals = optimum.observed - optimum.predicted
-            evidence = Evidence(fitted, residuals, doubt, False, fraction=len(held) / len(points))
+            evidence = Evidence(fitted, residuals, doubt, fraction=len(held) / len(points))
             columns = self._closed_form(IndependentGame(expansion, held), evidence)
             if noise <= 1e-3 * residuals.std():
                 whole = _with_missed_variance(expansion, 1 - optimum.cop, len(points))
@@ -184,7 +183,5 @@ def _doubt(optimum: Optimum) -> float:
     return float((1 - optimum.cop) * allowance)
 
 
-def _limits(kind: str, values: Floats, half_widths: Floats) -> dict[str, Floats]:
-    values = values.clip(0, 1)
-    low, high = (values - half_widths).clip(0, 1), (values + half_widths).clip(0, 1)
-    return {kind: values, f"{kind}_low": low, f"{kind}_high": high}
+def _limits(kind: str, limits: Floats) -> dict[str, Floats]:
+    return {kind: limits[0], f"{kind}_low": limits[1], f"{kind}_high": limits[2]}

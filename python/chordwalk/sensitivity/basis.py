@@ -4,9 +4,10 @@ Every surrogate here is such a sum. With independent inputs, the square of a coe
 the variance that its term brings, and every Sobol index is a sum of squares.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -42,7 +43,7 @@ class Measure:
     def quantiles(self, levels: Floats) -> Floats:
         return np.interp(levels, np.cumsum(self.weights) - self.weights / 2, self.nodes)
 
-    @property
+    @cached_property
     def varies(self) -> bool:
         """False also where only rounding error varies."""
         return bool(np.ptp(self.nodes) > 8 * np.spacing(np.abs(self.nodes).max()))
@@ -62,8 +63,8 @@ class CategoryAxis:
             self._table[k, codes[: k + 1]] = -np.sqrt(own / before / (own + before))
             self._table[k, codes[k + 1]] = np.sqrt(before / own / (own + before))
 
-    def __call__(self, column: Floats) -> Floats:
-        return self._table[:, column.astype(np.intp)]
+    def evaluate(self, column: Floats, out: Floats) -> None:
+        out[:] = self._table[:, column.astype(np.intp)]
 
 
 class NumericAxis:
@@ -121,8 +122,8 @@ class NumericAxis:
             raw[-extra:] = chebvander(unit, last).T[-extra:]
         return raw
 
-    def __call__(self, column: Floats) -> Floats:
-        return self._transform @ self._raw(column)
+    def evaluate(self, column: Floats, out: Floats) -> None:
+        np.matmul(self._transform, self._raw(column), out=out)
 
 
 class Basis:
@@ -144,18 +145,27 @@ class Basis:
         self.owner = np.concatenate(
             [[-1], *(np.full(len(axis.degrees), index) for index, axis in self._axes.items())]
         )
+        ends = np.searchsorted(self.owner, np.arange(self.inputs + 1)).tolist()
+        self._spans = [slice(*pair) for pair in pairwise(ends)]
 
-    def features(self, points: Floats) -> Floats:
-        """An array (features, rows)."""
-        rows = [axis(points[:, index]) for index, axis in self._axes.items()]
-        return np.concatenate([np.ones((1, len(points))), *rows])
+    def features(self, points: Floats, inputs: Iterable[int] | None = None) -> Floats:
+        """An array (features, rows). With `inputs`, the features of the others are left unset."""
+        features = np.empty((len(self.owner), len(points)))
+        features[0] = 1
+        for index in self._axes if inputs is None else inputs:
+            self._axes[index].evaluate(points[:, index], features[self._spans[index]])
+        return features
 
-    def blocks(self, points: Floats, width: int) -> Iterator[tuple[slice, Floats]]:
-        """The features of a few rows at a time, so that `width` values a row take little room."""
-        step = max(256, _BLOCK_CELLS // max(width, len(self.owner)))
+    def blocks(
+        self, points: Floats, terms: Indices, width: int = 0
+    ) -> Iterator[tuple[slice, Floats]]:
+        """The features that the terms need, for a few rows at a time, so that a value a term, or
+        `width` values a row, take little room."""
+        inputs = np.unique(self.owner[terms[terms > 0]]).tolist()
+        step = max(256, _BLOCK_CELLS // max(width, len(terms), len(self.owner)))
         for start in range(0, len(points), step):
             rows = slice(start, start + step)
-            yield rows, self.features(points[rows])
+            yield rows, self.features(points[rows], inputs)
 
     def members(self, terms: Indices) -> Mask:
         """An array (terms, inputs): which inputs each term holds."""
@@ -214,6 +224,6 @@ class Expansion:
         """An array (parts, rows): for each row of `weights`, the sum of the terms so weighted."""
         scaled = weights * self.coefficients
         parts = np.empty((len(weights), len(points)))
-        for rows, features in self.basis.blocks(points, len(self.terms)):
+        for rows, features in self.basis.blocks(points, self.terms):
             parts[:, rows] = scaled @ term_values(features, self.terms)
         return parts

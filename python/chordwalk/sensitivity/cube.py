@@ -13,16 +13,20 @@ from chordwalk.arrays import Floats
 Words = NDArray[np.uint32]
 
 BITS = 32
+_DIAGONAL = np.uint32(1) << np.arange(BITS - 1, -1, -1, dtype=np.uint32)
 
 
 @functools.lru_cache(maxsize=16)
 def _directions(dimensions: int, digits: int) -> Words:
-    """An array (dimensions, digits). In Gray order, point 2**(k + 1) - 1 is direction k."""
+    """The bits of each direction number, as an array (dimensions, digits, digits).
+
+    In Gray order, point 2**(k + 1) - 1 is direction k.
+    """
     from scipy.stats import qmc
 
     engine = qmc.Sobol(dimensions, scramble=False)
     points = [engine.fast_forward(2**k - 1 or 1).random()[0] for k in range(digits)]
-    return (np.array(points).T * 2.0**BITS).astype(np.uint32)
+    return (np.array(points).T[..., None] * 2.0 ** np.arange(1, digits + 1) % 2).astype(np.uint32)
 
 
 class ScrambledSobol:
@@ -30,15 +34,13 @@ class ScrambledSobol:
 
     def __init__(self, dimensions: int, replicates: int, rng: np.random.Generator) -> None:
         random = rng.integers(2**BITS, size=(dimensions, replicates, BITS + 1), dtype=np.uint32)
-        self._diagonal = np.uint32(1) << np.arange(BITS - 1, -1, -1, dtype=np.uint32)
-        self._columns = self._diagonal | (random[..., :BITS] & (self._diagonal - np.uint32(1)))
+        self._columns = _DIAGONAL | (random[..., :BITS] & (_DIAGONAL - np.uint32(1)))
         self._shift = random[..., BITS]
 
     def words(self, start: int, stop: int) -> Words:
         """An array (dimensions, replicates, stop - start) of binary fractions."""
         digits = max(1, (stop - 1).bit_length())
-        directions = _directions(len(self._shift), digits)
-        present = (directions[:, None, :, None] & self._diagonal[:digits]) > 0
+        present = _directions(len(self._shift), digits)[:, None]
         scrambled = np.bitwise_xor.reduce(self._columns[:, :, None, :digits] * present, axis=-1)
         words = np.empty((*self._shift.shape, stop), dtype=np.uint32)
         words[..., 0] = self._shift

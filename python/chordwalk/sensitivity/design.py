@@ -14,7 +14,7 @@ from chordwalk.display import json_ready
 from chordwalk.errors import InvalidFile, InvalidInput, listing, whole_number
 from chordwalk.files import PathLike, as_path, replacing
 from chordwalk.formulas import escape, unescape
-from chordwalk.resources import one_blas_thread, require_memory
+from chordwalk.resources import require_memory
 from chordwalk.sensitivity.analysis import Analysis
 from chordwalk.sensitivity.basis import Measure
 from chordwalk.sensitivity.question import Method, Question
@@ -62,8 +62,7 @@ class SobolDesign:
             method = "surrogate" if budget < max(4096, 512 * question.views) else "pick-freeze"
         require_memory(24.0 * budget * question.sets.shape[1], "The design", "Lower runs.")
         scheme = question.scheme(method, budget)
-        with one_blas_thread():
-            layout = scheme.lay_out(0, scheme.rows)
+        layout = scheme.lay_out(0, scheme.rows)
         self._labels, self._analysis = question.labels, question.analysis(method)
         self._memo = layout.memo
         self._points = np.ascontiguousarray(layout.points(0, layout.runs))

@@ -6,8 +6,10 @@ import numpy as np
 from scipy import special
 
 from chordwalk.arrays import Floats, Mask
-from chordwalk.sensitivity.basis import Basis
+from chordwalk.errors import LimitExceeded
+from chordwalk.sensitivity.basis import Basis, Measure
 from chordwalk.sensitivity.regression import LeastSquares, Moments, Polynomial
+from chordwalk.sensitivity.rows import Rows
 
 MOST_TERMS = 6000
 
@@ -25,10 +27,30 @@ class Determination:
     notes: list[str]
 
 
-def determine(
-    basis: Basis, asked: Polynomial, points: Floats, responses: Floats, sets: Mask
-) -> Determination:
-    rows, size = len(points), asked.size(basis)
+def check_size(asked: Polynomial, measures: list[Measure], search: bool) -> None:
+    """The default quadratic may give way to a simpler kind. A higher degree was chosen, though;
+    and without the search, some polynomial must be left."""
+    if asked.degree <= 2 and search:
+        return
+    kind = asked if asked.degree > 2 else Polynomial(1)
+    size = kind.count(
+        np.ones(len(each.nodes) - 1, dtype=np.intp)
+        if each.categorical
+        else np.arange(1, min(len(each.nodes), kind.degree + 1))
+        for each in measures
+        if each.varies
+    )
+    if size > MOST_TERMS:
+        remedy = "Lower the degree, or leave" if asked.degree > 2 else "Leave"
+        raise LimitExceeded(
+            f"The {kind} polynomial of these {len(measures):,} inputs has {size:,.6g} terms, and "
+            f"the limit is {MOST_TERMS:,}. {remedy} out some inputs."
+        )
+
+
+def determine(basis: Basis, asked: Polynomial, table: Rows, sets: Mask) -> Determination:
+    points, responses = table.points, table.responses
+    rows, size = table.distinct, asked.size(basis)
     kind: Polynomial | None = asked
     notes = []
     if size > min(rows - 2, MOST_TERMS):
@@ -45,7 +67,10 @@ def determine(
         if Polynomial(1).size(basis) <= min(rows - 2, MOST_TERMS):
             fitting.append(Polynomial(1))
         kind = fitting[0] if fitting else None
-        cause = f"too many for {rows:,} rows" if size > rows - 2 else f"over {MOST_TERMS:,}"
+        repeats = " with different inputs" * (rows < len(points))
+        cause = (
+            f"too many for {rows:,} rows{repeats}" if size > rows - 2 else f"over {MOST_TERMS:,}"
+        )
         outcome = f"are those of the {kind} polynomial" if kind else "cannot be given"
         notes.append(
             f"The {asked} polynomial has {size:,.0f} terms, {cause}: CoD and CoI {outcome}."
@@ -59,7 +84,7 @@ def determine(
     fit = LeastSquares(Moments.gather(basis, terms, points, responses))
     members = basis.members(terms)
     coi = np.array([fit.loss(np.asarray(members[:, inputs].any(axis=1))) for inputs in sets])
-    freedom = rows - 1 - fit.rank
+    freedom = len(points) - 1 - fit.rank
     significant = special.betainc(freedom / 2, fit.rank / 2, 1 - fit.cod) < 0.01
-    adjusted = 1 - (1 - fit.cod) * (rows - 1) / freedom
+    adjusted = 1 - (1 - fit.cod) * (len(points) - 1) / freedom
     return Determination(kind, fit.cod, adjusted, coi, significant, notes)

@@ -1,12 +1,14 @@
 """The result of `importance`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
+from chordwalk.arrays import Floats
 from chordwalk.display import Result, Table, View, format_value, json_ready
 from chordwalk.errors import InvalidInput, listing, unknown
 from chordwalk.sensitivity.extrapolation import Fenced
@@ -243,6 +245,17 @@ def by_response(values: Mapping[str, Any]) -> Any:
     if isinstance(first, pd.DataFrame):
         return pd.concat(values, names=["response"])
     return pd.Series(values).rename_axis("response")
+
+
+def share_table(labels: Sequence[str], columns: Mapping[str, Floats]) -> pd.DataFrame:
+    """A row an input or group. Made from one array, which takes pandas far less time."""
+    index, names = pd.Index(labels, name="input"), _column_index(tuple(columns)).view()
+    return pd.DataFrame(np.array(list(columns.values())).T, index, names, copy=False)
+
+
+@cache
+def _column_index(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
 
 
 def interval_text(low: pd.Series, high: pd.Series) -> list[str]:

@@ -15,7 +15,7 @@ from scipy import linalg
 from chordwalk.arrays import Floats, Indices, Mask
 from chordwalk.sensitivity.basis import Basis, Expansion, as_products, as_terms
 from chordwalk.sensitivity.dependence import balancing_weights
-from chordwalk.sensitivity.folds import thinned
+from chordwalk.sensitivity.folds import effective_rows, thinned
 from chordwalk.sensitivity.regression import (
     RIDGE,
     Elimination,
@@ -119,7 +119,7 @@ class DependentGame:
     ) -> None:
         """`values` are f at the points, and `guide` is f or a sum of terms that is close to it."""
         self._basis, self._points = basis, points
-        self._rows = len(points) * (1 - correlation**2) / (1 + correlation**2)
+        self._rows = effective_rows(len(points), correlation)
         rule = Selection(most_terms=60, dependent=True, serial=correlation > 0)
         self._terms, self._needless_alone = _dictionary(
             guide, basis, points, values, rule, self._rows
@@ -193,7 +193,9 @@ class DependentGame:
         return effects / effects.sum(), pairs.std(axis=0, ddof=1) / np.sqrt(len(pairs))
 
     def loss(self, index: int) -> float:
-        return self._fit.without(self._members[:, index])[0] / self._whole
+        return (
+            self._fit.loss(np.flatnonzero(self._members[:, index] & self._fit.kept)) / self._whole
+        )
 
     def drop(self, index: int) -> None:
         self._fit.drop(self._members[:, index])

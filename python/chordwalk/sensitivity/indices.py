@@ -8,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 
 from chordwalk.errors import InvalidInput, whole_number
-from chordwalk.resources import one_blas_thread
 from chordwalk.sensitivity.evaluation import Evaluator
 from chordwalk.sensitivity.question import Method, Question
 from chordwalk.sensitivity.rows import ConstantResponse, drops_missing
@@ -93,8 +92,7 @@ class _Experiment:
         rows = min(rows, self._scheme.rows)
         if self._found is not None and rows <= self._rows:
             return self._found
-        with one_blas_thread():
-            layout = self._scheme.lay_out(self._rows, rows)
+        layout = self._scheme.lay_out(self._rows, rows)
         self._parts.append((layout.memo, self._evaluate(layout)))
         self._rows = rows
         memo, outputs = (np.concatenate(each, axis=-1) for each in zip(*self._parts, strict=True))

@@ -192,7 +192,7 @@ class Kriging:
         self._center, self._spread = float(response.mean()), float(response.std()) or 1.0
         standard = (response - self._center) / self._spread
         if isinstance(guide, Kriging):
-            kernel, steps = guide._kernel, _LAST_STEPS
+            kernel, steps = guide._kernel, _LAST_STEPS * (len(guide._dual) < _TUNING_ROWS)
         else:
             noise = np.mean((response - guide.predict(points)) ** 2) / self._spread**2
             kernel = _first_guess(guide, self._spread**2, max(2 * noise, 1e-9), len(points))
@@ -202,12 +202,13 @@ class Kriging:
             few = slice(_ROUGH_ROWS)
             kernel = _maximise(self.basis, kernel, features[:, few], standard[few], steps).kernel
             steps = _LAST_STEPS + 1
-        some = slice(_TUNING_ROWS)
+        some = slice(_TUNING_ROWS if steps else None)
         posterior = _maximise(self.basis, kernel, features[:, some], standard[some], steps)
-        if len(points) > _TUNING_ROWS:
+        if len(posterior.dual) < len(points):
             posterior = _Posterior(posterior.kernel, features, standard)
         self._kernel: _Kernel = posterior.kernel
-        self._dual, self._mean = posterior.dual, posterior.mean
+        self._dual: Floats = posterior.dual
+        self._mean = posterior.mean
 
     @property
     def used(self) -> Mask:
@@ -217,7 +218,8 @@ class Kriging:
     def predict(self, points: Floats) -> Floats:
         known = self._kernel.roots(self._features)
         standard = np.empty(len(points))
-        for rows, features in self.basis.blocks(points, len(self._dual)):
+        needed = np.concatenate(self._kernel.blocks)
+        for rows, features in self.basis.blocks(points, needed, len(self._dual)):
             standard[rows] = self._kernel.matrix(self._kernel.roots(features), known) @ self._dual
         return self._center + self._spread * (self._mean + standard)
 
@@ -239,5 +241,9 @@ class Kriging:
         terms = terms[:, terms.any(axis=0)]
         pieces = np.array_split(terms, 1 + len(terms) // 256)
         sums = np.concatenate([term_values(self._features, part) @ self._dual for part in pieces])
+        # Terms that together hold a thousandth of the nugget would only cost time.
+        order = np.argsort(squares := (variances * sums) ** 2)
+        kept = order[squares[order].cumsum() > 1e-3 * min(self._kernel.nugget, squares.sum())]
+        coefficients = self._spread * (variances * sums)[kept]
         intercept = self._center + self._spread * self._mean
-        return Expansion(self.basis, terms, self._spread * variances * sums, intercept)
+        return Expansion(self.basis, terms[kept], coefficients, intercept)

@@ -5,6 +5,7 @@ the intervals. A view is one way to mix a base point with a second: the base its
 one set of inputs replaced, and so on. A design grows along its last axis.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,13 +15,13 @@ from numpy.typing import NDArray
 
 from chordwalk.arrays import Floats, Mask
 from chordwalk.errors import InvalidInput
-from chordwalk.resources import require_memory
+from chordwalk.resources import one_blas_thread, require_memory
 from chordwalk.sensitivity.cube import BITS, ScrambledSobol, as_probabilities
 from chordwalk.sensitivity.population import Population
 
 FEWEST_BASE_ROWS = 32
 FEWEST_SURROGATE_RUNS = 10
-_FEWEST_SCRAMBLINGS = 7
+_FEWEST_SCRAMBLINGS = 12
 _RANDOM_REPLICATES = 32
 
 
@@ -36,7 +37,7 @@ class Layout:
 
     @property
     def runs(self) -> int:
-        return int(np.prod(self.shape))
+        return math.prod(self.shape)
 
     def points(self, start: int, stop: int) -> Floats:
         """An array (runs, inputs), built only when asked for: a whole design can be very large."""
@@ -94,7 +95,8 @@ class Scheme:
         held = inputs * (self.views if self._population.dependent else 8) + 4 * self.views
         require_memory(8.0 * held * self.replicates * stop, "The design", "Lower runs.")
         if self._population.dependent:
-            return self._conditional(shape)
+            with one_blas_thread():
+                return self._conditional(shape)
         if self.method == "surrogate":
             # The second run repeats the first, which tells noise from detail that was missed.
             words = self._sequence.words(0, stop)[..., np.maximum(np.arange(start, stop) - 1, 0)]
@@ -108,11 +110,12 @@ class Scheme:
             cube = self._rng.random((inputs, 2, *shape[1:]))
         pairs = self._population.quantiles(cube).reshape(inputs, 2, -1)
         nothing = np.zeros((1, inputs), dtype=bool)
-        replaced = np.vstack([nothing, ~nothing, self._sets, ~self._sets]).astype(np.intp)
+        replaced = np.concatenate([nothing, ~nothing, self._sets, ~self._sets])
 
         def fill(view: int, rows: slice, out: Floats) -> None:
-            for column, pair, side in zip(out, pairs, replaced[view], strict=True):
-                column[:] = pair[side, rows]
+            lent = replaced[view]
+            out[:] = pairs[:, 0, rows]
+            out[lent] = pairs[lent, 1, rows]
 
         return Layout(shape, inputs, memo, fill)
 

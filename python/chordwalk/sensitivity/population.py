@@ -1,6 +1,6 @@
 """The joint distribution of a model's inputs, in the form that sensitivity analysis needs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -11,7 +11,7 @@ from chordwalk.arrays import Floats, Mask
 from chordwalk.errors import InvalidInput, LimitExceeded
 from chordwalk.sensitivity import salib
 from chordwalk.sensitivity.basis import Measure
-from chordwalk.sensitivity.rows import MOST_INPUTS, Columns
+from chordwalk.sensitivity.rows import MOST_INPUTS, MOST_STATES, Columns
 from chordwalk.spaces.discrete import Discrete
 from chordwalk.spaces.factors import Categories
 from chordwalk.spaces.inputs import Inputs, as_inputs
@@ -44,6 +44,9 @@ class Population:
         self.wants_array, self.groups = salib.is_problem(inputs), None
         if self.wants_array:
             inputs, self.groups = salib.read_problem(inputs)
+        if isinstance(inputs, Mapping):
+            # Before they are parsed, which would take long.
+            _check_size(inputs, {n: each for n, each in inputs.items() if isinstance(each, range)})
         self.marginals: dict[str, Marginal] = {}
         self.blocks: list[Block] = []
         states = {}
@@ -61,8 +64,7 @@ class Population:
         else:
             self.blocks.append(_whole_space(inputs))
             names = self.blocks[0].names
-        if len(names) > MOST_INPUTS:
-            raise LimitExceeded(f"There are {len(names):,} inputs; the limit is {MOST_INPUTS:,}.")
+        _check_size(names, states)
         self.columns = Columns(tuple(names), states)
         self._places = {name: place for place, name in enumerate(names)}
 
@@ -109,6 +111,17 @@ class Population:
             if free[own].any():
                 points[:, own] = block.redraw(points[:, own], free[own], rng)
         return points
+
+
+def _check_size(names: Sized, states: Mapping[str, Sized]) -> None:
+    if len(names) > MOST_INPUTS:
+        raise LimitExceeded(f"There are {len(names):,} inputs; the limit is {MOST_INPUTS:,}.")
+    for name, own in states.items():
+        if len(own) > MOST_STATES:
+            raise LimitExceeded(
+                f"Input {name} has {len(own):,} states; the limit is {MOST_STATES}. Merge some, or "
+                "give whole numbers as a distribution, such as scipy.stats.randint(low, high)."
+            )
 
 
 def cloud_size(inputs: int) -> int:

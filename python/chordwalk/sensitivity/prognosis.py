@@ -8,9 +8,9 @@ import pandas as pd
 from chordwalk.arrays import Floats, Mask
 from chordwalk.errors import InvalidInput
 from chordwalk.sensitivity.basis import Basis, Measure
-from chordwalk.sensitivity.dependence import are_dependent
-from chordwalk.sensitivity.findings import Finding, Prognosis
-from chordwalk.sensitivity.folds import Folds, thinned
+from chordwalk.sensitivity.dependence import are_dependent, explained_alone
+from chordwalk.sensitivity.findings import Finding, Prognosis, share_table
+from chordwalk.sensitivity.folds import Folds, effective_rows, thinned
 from chordwalk.sensitivity.games import DependentGame, Game, IndependentGame, inputs_to_keep
 from chordwalk.sensitivity.population import Population
 from chordwalk.sensitivity.regression import Polynomial
@@ -34,13 +34,14 @@ class Examination:
     def __init__(
         self,
         rows: Rows,
+        folds: Folds,
         measures: list[Measure],
         population: Population | None,
         asked: Polynomial,
         seed: int,
     ) -> None:
         self._columns, self._asked, self._seed = rows.columns, asked, seed
-        self.folds = Folds.plan(rows, np.random.default_rng(seed))
+        self.folds = folds
         self._points = rows.points[self.folds.order]
         self._responses = rows.responses[self.folds.order]
         self.dependent = are_dependent(self._points, measures, self.folds.serial)
@@ -49,7 +50,7 @@ class Examination:
         self._cloud: Floats | None = None
         if population is not None:
             measures = self._adopt(population, measures)
-        self._basis = surrogate_basis(measures, len(self._points))
+        self._basis = surrogate_basis(measures, rows.distinct)
         self._plain = Basis(measures, max(3, asked.degree), plain=True)
 
     def _adopt(self, population: Population, seen: list[Measure]) -> list[Measure]:
@@ -98,6 +99,8 @@ class Examination:
         # Noise is in both errors. What is only in the held-out one is the model's own.
         excess = max(0.0, (1 - optimum.cop) * response.var() - np.mean(residuals**2))
         doubt = excess / (fitted.var() + excess)
+        # A model that passes through its rows is still moved by each of them.
+        residuals *= np.sqrt(1 + excess / (np.mean(residuals**2) + 1e-60))
         if self._cloud is not None:
             values = optimum.model.predict(self._cloud)
             noise = (1 - optimum.cop) * response.var() / fitted.var() / len(self._points)
@@ -105,16 +108,18 @@ class Examination:
                 expansion, self._basis, self._cloud, values, doubt, noise
             ), self._cloud
         game: Game = IndependentGame(expansion, points)
+        correlation = self.folds.correlation**some.step
         if self.dependent:
-            correlation = self.folds.correlation**some.step
             game = DependentGame(expansion, self._basis, points, fitted, correlation)
+        presumed = not self.dependent and not self._declared
         evidence = Evidence(
             fitted - fitted.mean(),
             residuals,
             doubt,
-            sampled=not self._declared,
+            sample=None if self._declared else effective_rows(len(points), correlation),
             serial=self.folds.serial,
-            fraction=1 if self.dependent or self.folds.serial else 1 / some.step,
+            fraction=1 if presumed or self.dependent or self.folds.serial else 1 / some.step,
+            presumed=presumed,
         )
         return game, evidence, points
 
@@ -134,14 +139,23 @@ class Examination:
         if played := self._game(optimum, index):
             game, evidence, points = played
             columns, means = index_columns(game, sets, evidence, np.random.default_rng(self._seed))
+            if evidence.presumed and evidence.sample:
+                # An input that the model hardly uses may tell of it, by a tie too weak to prove.
+                told = (sets * explained_alone(points, evidence.fitted, evidence.sample)).max(
+                    axis=1
+                )
+                columns["first_high"] = np.maximum(columns["first_high"], told)
+                shared = (columns["first_high"] + columns["total_high"]) / 2
+                columns["shapley_high"] = np.maximum(columns["shapley_high"], shared)
             kept = inputs_to_keep(game, columns["shapley"][: len(names)], cop, coi_min)
             means = offset + scale * (self._responses[:, index].mean() + means)
             effects = {n: self._main_effect(n, points[:, k], means[k]) for k, n in enumerate(names)}
         constant = ~sets[:, np.unique(self._basis.owner[1:])].any(axis=1)
-        table = finding.table.assign(
-            cop=cop * columns["total"],
-            **{name: np.where(constant, 0.0, column) for name, column in ordered(columns).items()},
-        )
+        shares = {"coi": finding.table["coi"].to_numpy(), "cop": cop * columns["total"]}
+        shares = {
+            n: np.where(constant, 0.0, each) for n, each in (shares | ordered(columns)).items()
+        }
+        table = share_table(list(finding.table.index), shares)
         candidates = pd.DataFrame(optimum.candidates).set_index("name").rename_axis("model")
         held_out = {"observed": optimum.observed, "predicted": optimum.predicted}
         prognosis = Prognosis(

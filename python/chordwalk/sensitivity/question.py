@@ -34,8 +34,9 @@ class Question:
             )
         names = self.population.columns.names
         sets = parse_groups(self.population.groups if groups is None else groups, names)
-        grouped = np.any([np.zeros(len(names), dtype=bool), *sets.values()], axis=0)
-        sets |= {names[k]: np.arange(len(names)) == k for k in np.flatnonzero(~grouped)}
+        grouped = {number for members in sets.values() for number in members.nonzero()[0]}
+        alone = enumerate(np.eye(len(names), dtype=bool))
+        sets |= {names[number]: members for number, members in alone if number not in grouped}
         self.labels, self.sets = tuple(sets), np.array(list(sets.values()))
         self.views = count_views(self.population, self.sets, self.second_order)
 

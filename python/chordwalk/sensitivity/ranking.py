@@ -6,24 +6,32 @@ from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from chordwalk.arrays import Floats
 from chordwalk.errors import InvalidInput, LimitExceeded, whole_number
 from chordwalk.resources import choose_seed, one_blas_thread
-from chordwalk.sensitivity.basis import Basis, Measure
-from chordwalk.sensitivity.determination import Determination, determine
-from chordwalk.sensitivity.findings import Finding, Importance
+from chordwalk.sensitivity.basis import Basis
+from chordwalk.sensitivity.determination import Determination, check_size, determine
+from chordwalk.sensitivity.findings import Finding, Importance, share_table
+from chordwalk.sensitivity.folds import Folds
 from chordwalk.sensitivity.population import Population
 from chordwalk.sensitivity.prognosis import Examination
 from chordwalk.sensitivity.regression import Polynomial
-from chordwalk.sensitivity.rows import Rows, drops_missing, parse_groups, require_variation
+from chordwalk.sensitivity.repeats import mark_repeats
+from chordwalk.sensitivity.rows import (
+    FEWEST_ROWS,
+    Rows,
+    drops_missing,
+    parse_groups,
+    require_variation,
+)
 from chordwalk.sensitivity.search import Optimum
 
 __all__ = ["Importance", "importance"]
 
-_FEWEST_ROWS = 5
 _HIGHEST_DEGREE = 30
+# A chain that is worth 2 rows often seems worth 8, since it is judged by its own spread.
+_FEWEST_EFFECTIVE_ROWS = 15
 
 
 def importance(
@@ -69,21 +77,30 @@ def importance(
         categorical=[categorical] if isinstance(categorical, str) else categorical,
         declared=population.columns if population else None,
     )
-    measures = _measures(rows)
+    _check_rows(rows)
+    rows, copies = mark_repeats(rows)
+    measures = rows.columns.measures(rows.points)
+    if not any(measure.varies for measure in measures):
+        raise InvalidInput("Every input is constant, so none can explain the response.")
+    check_size(asked, measures, search)
     names = rows.columns.names
     labelled = dict(zip(names, np.eye(len(names), dtype=bool), strict=True))
     labelled |= parse_groups(groups, names)
     sets = np.array(list(labelled.values()))
     notes = [f"{rows.dropped:,} rows with missing values were left out."] if rows.dropped else []
+    if copies > 1:
+        notes.append(f"The table holds every row {copies:,} times over, and was read as one copy.")
     # Responses are brought to unit size, so that their squares neither overflow nor vanish.
     offsets, scales = np.median(rows.responses, axis=0), np.ptp(rows.responses, axis=0)
     unit = replace(rows, responses=(rows.responses - offsets) / scales)
     tested = None if test is None else _test_rows(test, rows, drops_missing(missing))
 
     with one_blas_thread():
-        plain = Basis(measures, asked.degree, plain=True)
-        fit = determine(plain, asked, unit.points, unit.responses, sets)
-        examination = Examination(unit, measures, population, asked, seed) if search else None
+        examination = None
+        if search:
+            folds = _folds(unit, seed, validating=test is None)
+            examination = Examination(unit, folds, measures, population, asked, seed)
+        fit = determine(Basis(measures, asked.degree, plain=True), asked, unit, sets)
         findings = {}
         for index, name in enumerate(rows.response_names):
             finding = _by_regression(fit, index, list(labelled), len(names), coi_min)
@@ -121,18 +138,26 @@ def _check_options(asked: Polynomial, coi_min: Any, test: Any) -> None:
         raise InvalidInput("test must be a pair (X, y) of other rows and their responses.")
 
 
-def _measures(rows: Rows) -> list[Measure]:
-    """The rows' own distribution of each input, once they are known to be of use."""
-    if len(rows.points) < _FEWEST_ROWS:
+def _check_rows(rows: Rows) -> None:
+    if len(rows.points) < FEWEST_ROWS:
         raise InvalidInput(
-            f"There are {len(rows.points)} complete rows, and at least {_FEWEST_ROWS} are needed."
+            f"There are {len(rows.points)} complete rows, and at least {FEWEST_ROWS} are needed."
         )
     for name, values in zip(rows.response_names, rows.responses.T, strict=True):
         require_variation(name, values)
-    measures = rows.columns.measures(rows.points)
-    if not any(measure.varies for measure in measures):
-        raise InvalidInput("Every input is constant, so none can explain the response.")
-    return measures
+
+
+def _folds(rows: Rows, seed: int, validating: bool) -> Folds:
+    """So slow a chain has seen only a corner of its space, and would flatter any model."""
+    folds = Folds.plan(rows, np.random.default_rng(seed))
+    if validating and folds.worth < _FEWEST_EFFECTIVE_ROWS:
+        raise InvalidInput(
+            f"The {len(rows.points):,} rows follow each other so closely that they are worth at "
+            f"most {max(1, int(folds.worth))} independent ones, and CoP needs "
+            f"{_FEWEST_EFFECTIVE_ROWS}. Draw more rows or at least three chains, give a test set "
+            "of other rows, or turn the search off for CoD and CoI alone."
+        )
+    return folds
 
 
 def _test_rows(test: tuple[Any, Any], rows: Rows, drop_missing: bool) -> Rows:
@@ -159,7 +184,7 @@ def _on_test_set(optimum: Optimum, points: Floats, observed: Floats) -> Optimum:
 def _by_regression(
     fit: Determination, index: int, labels: list[str], inputs: int, coi_min: float
 ) -> Finding:
-    table = pd.DataFrame({"coi": fit.coi[:, index]}, index=pd.Index(labels, name="input"))
+    table = share_table(labels, {"coi": fit.coi[:, index]})
     strong = (fit.coi[:inputs, index] >= coi_min) & fit.significant[index]
     keep = [labels[k] for k in np.flatnonzero(strong)]
     return Finding(table, float(fit.cod[index]), float(fit.adjusted_cod[index]), keep, None)

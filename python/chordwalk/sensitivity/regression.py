@@ -1,6 +1,6 @@
 """Least squares on a full polynomial basis: CoD, and every CoI from one factorisation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -30,16 +30,18 @@ class Polynomial:
         chosen = (basis.degree > 0) & (basis.degree <= self.degree)
         return np.flatnonzero(chosen if inputs is None else chosen & inputs[basis.owner])
 
-    def size(self, basis: Basis, inputs: Mask | None = None) -> float:
-        """The number of terms, the constant among them, without listing them."""
-        features = self._features(basis, inputs)
-        if not self.interactions:
-            return 1.0 + len(features)
-        counts = np.ones(1)
-        for owner in np.unique(basis.owner[features]):
-            own = np.bincount(np.r_[0, basis.degree[features[basis.owner[features] == owner]]])
-            counts = np.convolve(counts, own)[: self.degree + 1]
+    def count(self, degrees: Iterable[Indices]) -> float:
+        """The number of terms, with the constant, from the degrees of each input's features."""
+        counts = np.eye(self.degree + 1)[0]
+        for own in degrees:
+            added = np.bincount(own, minlength=self.degree + 1)
+            counts += np.convolve(counts, added)[: self.degree + 1] if self.interactions else added
         return float(counts.sum())
+
+    def size(self, basis: Basis, inputs: Mask | None = None) -> float:
+        features = self._features(basis, inputs)
+        starts = np.flatnonzero(np.diff(basis.owner[features])) + 1
+        return self.count(np.split(basis.degree[features], starts))
 
     def terms(self, basis: Basis, inputs: Mask | None = None) -> Indices:
         features = self._features(basis, inputs)
@@ -87,7 +89,7 @@ class Moments:
         with_constant = np.vstack([np.zeros_like(terms, shape=(1, terms.shape[1])), terms])
         sums = np.zeros((len(with_constant),) * 2, order="F")
         cross = np.zeros((len(with_constant), responses.shape[1]))
-        for rows, features in basis.blocks(points, len(with_constant)):
+        for rows, features in basis.blocks(points, with_constant):
             values = term_values(features, with_constant)
             if weights is not None:
                 values *= roots[rows]
@@ -181,8 +183,16 @@ class Elimination:
     def without(self, terms: Mask) -> tuple[float, Floats]:
         """The CoD that would be lost with these terms, and the scaled coefficients after that."""
         block = np.flatnonzero(terms & self.kept)
-        pull = np.linalg.solve(self._inverse[np.ix_(block, block)], self._solution[block])
-        return float(pull @ self._solution[block]), self._solution - pull @ self._inverse[block]
+        rows, own = self._inverse[block], self._solution[block]
+        pull = np.linalg.solve(rows[:, block], own)
+        return float(pull @ own), self._solution - pull @ rows
+
+    def loss(self, terms: Indices) -> float:
+        """The CoD that would be lost with these terms, which must not have been dropped."""
+        own = self._solution[terms]
+        if len(terms) == 1:
+            return float(own[0] ** 2 / self._inverse[terms[0], terms[0]])
+        return float(np.linalg.solve(self._inverse[terms[:, None], terms], own) @ own)
 
     def drop(self, terms: Mask) -> None:
         loss, self._solution = self.without(terms)
@@ -218,11 +228,13 @@ def drop_weakest(
 
 def eliminate_inputs(moments: Moments, members: Mask) -> Mask:
     """The terms left when inputs go, weakest first, for as long as Schwarz's criterion gains."""
-    fit = Elimination(moments)
+    fit, blocks = Elimination(moments), [np.flatnonzero(column) for column in members.T]
 
     def ratio(index: int) -> float:
-        noise = max(1 - fit.cod, 1e-6) / (moments.rows - fit.kept.sum() - 1)
-        return fit.without(members[:, index])[0] / noise / max(1, members[fit.kept, index].sum())
+        if not len(terms := blocks[index][fit.kept[blocks[index]]]):
+            return 0.0
+        noise = max(1 - fit.cod, 1e-6) / (moments.rows - np.count_nonzero(fit.kept) - 1)
+        return fit.loss(terms) / noise / len(terms)
 
     def drop(index: int, strength: float) -> bool:
         if needless := strength < np.log(moments.rows):

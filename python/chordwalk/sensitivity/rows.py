@@ -1,7 +1,7 @@
 """A user's table of runs, checked and coded as numbers."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from chordwalk.errors import InvalidInput, LimitExceeded, listing, unknown
 from chordwalk.sensitivity.basis import Measure
 from chordwalk.spaces.frames import state_frame
 
+FEWEST_ROWS = 5
 MOST_INPUTS = 5000
 MOST_STATES = 500
 _LABELS = ("chain", "draw")
@@ -226,6 +227,18 @@ class Rows:
     responses: Floats
     chains: Indices | None
     dropped: int
+    # The same number for rows that repeat one setting of the inputs, if any do but by chance.
+    settings: Indices | None = None
+
+    @property
+    def distinct(self) -> int:
+        return len(self.points) if self.settings is None else int(self.settings.max()) + 1
+
+    def take(self, rows: Mask) -> Self:
+        chains = None if self.chains is None else self.chains[rows]
+        return replace(
+            self, points=self.points[rows], responses=self.responses[rows], chains=chains
+        )
 
     @classmethod
     def read(

@@ -44,14 +44,30 @@ def read_problem(problem: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, 
 
 
 def _marginal(name: str, kind: str, bounds: Any) -> Any:
+    try:
+        numbers = tuple(map(float, bounds))
+        if kind == "unif":
+            return _uniform(*numbers)
+        makers = _makers()
+        if kind in makers:
+            return makers[kind](*numbers)
+    except (TypeError, ValueError, ZeroDivisionError):
+        raise InvalidInput(f"The bounds of {name}, {bounds!r}, do not describe a {kind}.") from None
+    raise InvalidInput(f"For {name}: {unknown('SALib distribution', kind, ['unif', *makers])}")
+
+
+def _uniform(low: float, high: float) -> tuple[float, float]:
+    return low, high
+
+
+def _makers() -> dict[str, Callable[..., Any]]:
     from scipy import stats
 
     def triangular(*numbers: float) -> Any:
         low, high, peak = numbers if len(numbers) == 3 else (0.0, *numbers)
         return stats.triang(peak, low, high - low)
 
-    makers: dict[str, Callable[..., Any]] = {
-        "unif": lambda low, high: (low, high),
+    return {
         "logunif": lambda low, high: stats.loguniform(low, high),
         "triang": triangular,
         "norm": lambda mean, sd: stats.norm(mean, sd),
@@ -61,9 +77,3 @@ def _marginal(name: str, kind: str, bounds: Any) -> Any:
         "lognorm": lambda mean, sd: stats.lognorm(sd, scale=np.exp(mean)),
         "weibull": lambda shape, scale, start=0.0: stats.weibull_min(shape, start, scale),
     }
-    if kind not in makers:
-        raise InvalidInput(f"For {name}: {unknown('SALib distribution', kind, makers)}")
-    try:
-        return makers[kind](*map(float, bounds))
-    except (TypeError, ValueError, ZeroDivisionError):
-        raise InvalidInput(f"The bounds of {name}, {bounds!r}, do not describe a {kind}.") from None

@@ -4,6 +4,7 @@ Whatever a model learns from the responses (its inputs, terms and weights) it le
 fold, so no held-out row has shaped the model that predicts it.
 """
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -67,7 +68,11 @@ class _Training:
         return self._sparse
 
     def kriging(self, earlier: Kriging | None = None) -> Kriging:
-        some = self.rule.rows(len(self.points), _KRIGING_ROWS)
+        some = np.arange(len(self.points))[self.rule.rows(len(self.points), _KRIGING_ROWS)]
+        if self.rule.serial:
+            # A copy of a row would pass for proof that the response has no noise.
+            table = np.column_stack([self.points[some], self.response[some]])
+            some = some[np.diff(table, axis=0, prepend=np.nan).any(axis=1)]
         return Kriging(earlier or self._sparse, self.points[some], self.response[some])
 
     def polynomial(self, kind: Polynomial, subset: bool) -> Expansion:
@@ -82,20 +87,22 @@ class _Training:
         if not len(terms) or not moments.total[0]:
             return self.mean()
         if subset:
-            kept = eliminate_inputs(moments, self.plain.members(terms))
+            members = self.plain.members(terms)
+            kept = eliminate_inputs(moments, members[:, members.any(axis=0)])
             terms, moments = terms[kept], moments.of_terms(kept)
         return LeastSquares(moments).expansion(self.plain, terms)
 
     def _affordable(self, kind: Polynomial) -> Mask:
         """All inputs, or as many as the rows can bear of those that the sparse model uses."""
         most = _most_terms(len(self.points))
-        inputs = np.ones(self.plain.inputs, dtype=bool)
-        if kind.size(self.plain) > most:
-            strength = self._sparse.coefficients**2 @ self._sparse.members
-            inputs = strength > 0
-            while inputs.any() and kind.size(self.plain, inputs) > most:
-                inputs[np.argmin(np.where(inputs, strength, np.inf))] = False
-        return inputs
+        if kind.size(self.plain) <= most:
+            return np.ones(self.plain.inputs, dtype=bool)
+        strength = self._sparse.coefficients**2 @ self._sparse.members
+        places = np.argsort(-strength, kind="stable").argsort()
+        counts = range(1, np.count_nonzero(strength) + 1)
+        return places < bisect(
+            counts, most, key=lambda count: kind.size(self.plain, places < count)
+        )
 
 
 def _most_terms(rows: int) -> float:
@@ -141,6 +148,7 @@ def find_optimum(
     for number, (fitted, held) in enumerate(folds.splits):
         held = held[rule.rows(len(held), _MOST_HELD_OUT)]
         training = _Training(basis, plain, points[fitted], response[fitted], rule)
+        observed = np.r_[observed, response[held]]
         errors: dict[str, float] = {}
         for name in running:
             if name == _KRIGING and not number and min(errors.values()) < _EXACT * response.var():
@@ -148,11 +156,8 @@ def find_optimum(
             model = models[name] = recipes[name](training)
             predictions[name].append(model.predict(points[held]))
             sizes[name].append(int(model.used.sum()))
-            errors[name] = float(np.mean((predictions[name][-1] - response[held]) ** 2))
-        running = list(errors)
-        if not number and len(held) >= (500 if folds.serial else 100):
-            running = _contenders(errors, _EXACT * float(response.var()))
-        observed = np.r_[observed, response[held]]
+            errors[name] = float(np.mean((np.concatenate(predictions[name]) - observed) ** 2))
+        running = _contenders(errors, _EXACT * float(response.var()), len(observed), folds.serial)
         leader = np.concatenate(predictions[min(errors, key=errors.__getitem__)])
         if not folds.serial and _is_precise((leader - observed) ** 2 / response.var()):
             break
@@ -207,11 +212,17 @@ def _is_precise(squares: Floats) -> bool:
     return len(squares) >= 400 and bool(squares.std() / np.sqrt(len(squares)) < 0.002)
 
 
-def _contenders(errors: dict[str, float], floor: float) -> list[str]:
-    """Those worth more folds after the first. Kriging, which costs most, must be near the lead."""
+def _contenders(errors: dict[str, float], floor: float, rows: int, serial: bool) -> list[str]:
+    """Those worth more folds, after so many held-out rows."""
     best = min(errors.values()) + floor
-    limits = {_MEAN: np.inf, _KRIGING: 1.02 * best}
-    return [name for name, error in errors.items() if error <= limits.get(name, 2 * best)]
+    if rows >= (500 if serial else 100):
+        # Kriging, which costs most, must be near the lead.
+        limits, limit = {_MEAN: np.inf, _KRIGING: 1.02 * best}, 2 * best
+    else:
+        # One wild prediction can set a flexible model far back, until more rows are in.
+        limits = dict.fromkeys([_MEAN, _SPARSE, _KRIGING], np.inf)
+        limit = np.inf if serial or rows < 20 else 200 / rows * best
+    return [name for name, error in errors.items() if error <= limits.get(name, limit)]
 
 
 def _choose(squares: Floats, floor: float, serial: bool) -> int:

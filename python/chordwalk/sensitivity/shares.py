@@ -7,7 +7,7 @@ from scipy import special
 
 from chordwalk.arrays import Floats, Mask
 from chordwalk.sensitivity.basis import Basis, Expansion
-from chordwalk.sensitivity.folds import lag_correlation
+from chordwalk.sensitivity.folds import effective_rows, lag_correlation
 from chordwalk.sensitivity.games import DependentGame, Game, Shares
 
 KINDS = ("first", "total", "shapley")
@@ -23,19 +23,29 @@ class Evidence:
     residuals: Floats
     # The share of the variance that the model may have missed or misplaced.
     doubt: float
-    # Whether the points also stand in for the distribution of the inputs.
-    sampled: bool
+    # If the points also stand in for the distribution of the inputs, their effective number.
+    sample: float | None = None
     serial: bool = False
     # The share of the evidence that the points hold, where they are only some of the rows.
     fraction: float = 1.0
     # Added to every half-width: at least what rounding may cost.
     margin: float = 1e-9
+    # Whether the inputs are taken for independent only because the points show no clear tie.
+    presumed: bool = False
+
+    def shifts(self, shares: Shares) -> Floats:
+        """How far each v(S) would move if the slight ties among the points were real."""
+        if not self.presumed:
+            return np.zeros_like(shares.values)
+        means = shares.means - shares.means.mean(axis=1, keepdims=True)
+        explained = 2 * means @ self.fitted - np.einsum("ij,ij->i", means, means)
+        return explained / (self.fitted @ self.fitted) - shares.values
 
     def half_widths(self, shares: Shares, contrasts: Floats | None = None) -> Floats:
         """Of each v(S), or of `contrasts @ v`, from the influence that each row has on it."""
         fitted, means, values = self.fitted, shares.means, shares.values[:, None]
         influence = 2 * self.residuals * (means - values * fitted)
-        if self.sampled:
+        if self.sample:
             influence += (2 * fitted - means) * means - values * fitted**2
         batches = min(len(fitted), 16 if self.serial else 400)
         starts = np.linspace(0, len(fitted), batches, endpoint=False).astype(np.intp)
@@ -43,13 +53,17 @@ class Evidence:
         sums = np.add.reduceat(influence, starts, axis=1)
         sums = sums if contrasts is None else contrasts @ sums
         error = sums.std(axis=1, ddof=1) * np.sqrt(batches * self.fraction) / (fitted @ fitted)
+        # Squares are skewed, and a small sample of them mostly understates its own spread.
+        error *= 1 + 20 / (self.sample or np.inf)
         return special.stdtrit(batches - 1, 0.975) * error + self.margin
 
-    def columns(self, kind: str, values: Floats, half_widths: Floats) -> dict[str, Floats]:
+    def columns(
+        self, kind: str, values: Floats, half_widths: Floats, shifts: Floats | float = 0.0
+    ) -> dict[str, Floats]:
         """The doubtful variance may belong wholly to an input, or not at all."""
         values, doubt = np.clip(values, 0, 1), min(self.doubt, 1.0)
-        low = values * (1 - doubt) - half_widths
-        high = values * (1 - doubt) + doubt + half_widths
+        low = values * (1 - doubt) - np.maximum(half_widths - shifts, half_widths / 2)
+        high = values * (1 - doubt) + doubt + np.maximum(half_widths + shifts, half_widths / 2)
         return {kind: values, f"{kind}_low": low.clip(0, 1), f"{kind}_high": high.clip(0, 1)}
 
 
@@ -63,7 +77,8 @@ def game_on_draws(
     correlation = max(0.0, float(lag_correlation(draws).max()))
     centred = values - values.mean()
     margin = 2 * np.sqrt(max(noise, 0)) + 1e-6
-    evidence = Evidence(centred, 0 * centred, doubt, True, correlation > 0.1, margin=margin)
+    sample = effective_rows(len(draws), correlation)
+    evidence = Evidence(centred, 0 * centred, doubt, sample, correlation > 0.1, margin=margin)
     return DependentGame(guide, basis, draws, values, correlation), evidence
 
 
@@ -101,9 +116,13 @@ def index_columns(
         prefixes, contrasts = _some_permutations(sets.shape[1], rng)
         shapley = np.maximum(shapley, evidence.half_widths(game.closed(prefixes), sets @ contrasts))
     shapley = np.hypot(shapley, 2 * np.sqrt(sets @ errors**2))
+    first_shifts, total_shifts = evidence.shifts(given), -evidence.shifts(others)
     columns = {
-        **evidence.columns("first", given.values, first),
-        **evidence.columns("total", 1 - others.values, total),
-        **evidence.columns("shapley", sets @ effects, shapley),
+        **evidence.columns("first", given.values, first, first_shifts),
+        **evidence.columns("total", 1 - others.values, total, total_shifts),
+        **evidence.columns("shapley", sets @ effects, shapley, (first_shifts + total_shifts) / 2),
     }
+    if evidence.sample and not evidence.presumed:
+        # A share is a square, so near 0 no row seems to move it.
+        columns["first_high"] = np.minimum(columns["first_high"] + 6 / evidence.sample, 1)
     return columns, given.means

@@ -10,7 +10,7 @@ import pandas as pd
 from chordwalk.display import Result, Table, View, format_value, json_ready
 from chordwalk.errors import InvalidInput, unknown
 from chordwalk.sensitivity.analysis import Analysis, Figures
-from chordwalk.sensitivity.findings import DEPENDENT, by_response, interval_text
+from chordwalk.sensitivity.findings import DEPENDENT, by_response, interval_text, share_table
 from chordwalk.sensitivity.shares import ordered
 
 if TYPE_CHECKING:
@@ -82,8 +82,7 @@ class SobolIndices(Result):
         return by_response({name: self._pairs(name) for name in self._figures})
 
     def _table(self, response: str) -> pd.DataFrame:
-        index = pd.Index(self.labels, name="input")
-        return pd.DataFrame(ordered(self._figures[response].columns), index=index)
+        return share_table(self.labels, ordered(self._figures[response].columns))
 
     def _pairs(self, response: str) -> pd.DataFrame:
         sides = [np.array(self.labels, dtype=object)[side] for side in self._analysis.pairs]

@@ -110,11 +110,14 @@ class _Search:
         merit = (scores / prices).ravel()
         top = np.argpartition(-merit, min(6 * count, merit.size - 1))[: 6 * count]
         found: dict[Product, float] = {}
-        for k in top[np.argsort(-merit[top])].tolist():
-            parent, factor = divmod(k, len(self.factors))
-            product = tuple(sorted((*parents[parent], int(self.factors[factor]))))
-            if merit[k] > 0 and product not in self.spent and len(found) < count:
-                found[product] = prices[parent, factor]
+        top = top[np.argsort(-merit[top])][: np.count_nonzero(merit[top] > 0)]
+        rows, columns = np.divmod(top, len(self.factors))
+        offers = rows.tolist(), self.factors[columns].tolist(), prices.ravel()[top].tolist()
+        for parent, factor, price in zip(*offers, strict=True):
+            if (product := tuple(sorted((*parents[parent], factor)))) not in self.spent:
+                found[product] = price
+                if len(found) == count:
+                    break
         return list(found), np.array(list(found.values()))
 
     def _repetition(self, values: Floats) -> Floats:

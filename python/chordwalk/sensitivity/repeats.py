@@ -1,0 +1,59 @@
+"""Rows that repeat others. Held out, they would only test the model's memory."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from chordwalk.arrays import Floats, Indices
+from chordwalk.sensitivity.rows import FEWEST_ROWS, Rows
+
+_MOST_LEVELS = 12
+# Ties among the inputs make rows coincide more often than their levels alone would.
+_ALLOWANCE = 20
+
+
+def _number_rows(table: Floats, numbers: Indices) -> Indices:
+    """Split `numbers` until only equal rows share one. They count up as they first appear."""
+    for column in table.T:
+        if numbers.max() == len(numbers) - 1:
+            break
+        codes, values = pd.factorize(column)
+        numbers = pd.factorize(numbers * len(values) + codes)[0]
+    return numbers
+
+
+def _repeat_by_chance(rows: Rows, settings: int) -> bool:
+    """Whether the inputs have so few combinations that fresh rows would repeat these too."""
+    combinations, most_states = 1.0, 0
+    for name, column in zip(rows.columns.names, rows.points.T, strict=True):
+        shares = np.unique(column, return_counts=True)[1] / len(column)
+        if name in rows.columns.states:
+            most_states = max(most_states, len(shares))
+        elif len(shares) > _MOST_LEVELS:
+            return False
+        combinations /= float(shares @ shares)
+    return (
+        settings < FEWEST_ROWS or _ALLOWANCE * settings >= combinations or settings <= most_states
+    )
+
+
+def mark_repeats(rows: Rows) -> tuple[Rows, int]:
+    """Of a table that holds every row several times over, one copy; and how many there were.
+
+    Rows that still share their inputs, and not by chance, get the same number in `settings`.
+    """
+    settings = _number_rows(rows.points, np.zeros(len(rows.points), dtype=np.intp))
+    if settings.max() == len(settings) - 1:
+        return rows, 1
+    whole = _number_rows(rows.responses, settings)
+    by_chance = _repeat_by_chance(rows, settings.max() + 1)
+    if by_chance and whole.max() == settings.max():
+        return rows, 1  # The repeats are the evidence that the inputs decide the response.
+    counts = np.bincount(whole)
+    copies = int(np.gcd.reduce(counts))
+    kept = pd.Series(whole).groupby(whole).cumcount().to_numpy() < (counts // copies)[whole]
+    if kept.sum() < FEWEST_ROWS:
+        return rows, 1
+    marked = not by_chance and kept.sum() > settings.max() + 1
+    return replace(rows.take(kept), settings=settings[kept] if marked else None), copies
