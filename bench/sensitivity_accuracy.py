@@ -1,6 +1,6 @@
 """The error of total indices from 1,000 model runs, beside the peers'.
 
-The peers' surrogates take minutes. Name some functions as arguments to run only those.
+Name some functions as arguments to run only those.
 """
 
 import functools
@@ -10,11 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import openturns as ot
-from measure import print_table, timed
+from measure import print_table
+from openturns.experimental import SparseExpansion
 from SALib.analyze import sobol as salib_analysis
 from SALib.sample import sobol as salib_design
+from scipy import linalg
 from scipy.stats import qmc
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+from threadpoolctl import threadpool_limits
 
 import chordwalk as cw
 
@@ -34,20 +37,23 @@ def midpoints(count):
     return (np.arange(count) + 0.5) / count, np.full(count, 1 / count)
 
 
+def totals_on_grid(values, rules):
+    weights = functools.reduce(np.multiply.outer, [weights for _, weights in rules]).ravel()
+    values = values - weights @ values.ravel()
+    totals = [
+        weights @ ((values - np.average(values, axis, rule[1], keepdims=True)) ** 2).ravel()
+        for axis, rule in enumerate(rules)
+    ]
+    return np.array(totals) / (weights @ values.ravel() ** 2)
+
+
 def by_quadrature(function, ranges, rules) -> Problem:
     """Exact total indices from a tensor grid, with a rule on (0, 1) for each input."""
     axes = [
         low + (high - low) * nodes for (low, high), (nodes, _) in zip(ranges, rules, strict=True)
     ]
-    values = function(*np.ix_(*axes))
-    weights = functools.reduce(np.multiply.outer, [weights for _, weights in rules])
-    variance = np.sum(weights * (values - np.sum(weights * values)) ** 2)
-    totals = [
-        np.sum(weights * (values - np.average(values, axis, rule[1], keepdims=True)) ** 2)
-        for axis, rule in enumerate(rules)
-    ]
     inputs = {f"x{number + 1}": ends for number, ends in enumerate(ranges)}
-    return Problem(function, inputs, {"total": np.array(totals) / variance})
+    return Problem(function, inputs, {"total": totals_on_grid(function(*np.ix_(*axes)), rules)})
 
 
 def piston():
@@ -122,7 +128,8 @@ def salib(problem, seed):
 
 
 def openturns(problem, seed, norm):
-    """Least-angle regression, on the largest basis of this quasi-norm that is allowed."""
+    """Matching pursuit, on the largest basis of this quasi-norm that is allowed. Least-angle
+    regression takes twenty times as long."""
     cube, values = design(problem, seed)
     inputs = cube.shape[1]
     order = ot.HyperbolicAnisotropicEnumerateFunction(inputs, norm)
@@ -130,13 +137,12 @@ def openturns(problem, seed, norm):
     while degree < 30 and order.getBasisSizeFromTotalDegree(degree + 1) <= MOST_CANDIDATE_TERMS:
         degree += 1
     basis = ot.OrthogonalProductPolynomialFactory([ot.LegendreFactory()] * inputs, order)
-    selection = ot.LeastSquaresMetaModelSelectionFactory(ot.LARS(), ot.CorrectedLeaveOneOut())
-    fit = ot.FunctionalChaosAlgorithm(
-        cube,
-        values[:, None],
+    law, size = (
         ot.JointDistribution([ot.Uniform(0, 1)] * inputs),
-        ot.FixedStrategy(basis, order.getBasisSizeFromTotalDegree(degree)),
-        ot.LeastSquaresStrategy(selection),
+        order.getBasisSizeFromTotalDegree(degree),
+    )
+    fit = SparseExpansion(
+        cube, values[:, None], law, basis, size, "Cholesky", ot.CorrectedLeaveOneOut()
     )
     fit.run()
     indices = ot.FunctionalChaosSobolIndices(fit.getResult())
@@ -147,49 +153,61 @@ def scikit_learn(problem, seed):
     """A Gaussian kernel with a length for each input. It is a product, so quadrature gives the
     predictor's indices with no sampling error."""
     cube, values = design(problem, seed)
-    kernel = kernels.ConstantKernel() * kernels.RBF(np.ones(cube.shape[1]), (1e-2, 1e3))
+    inputs = cube.shape[1]
+    kernel = kernels.ConstantKernel() * kernels.RBF(np.ones(inputs), (1e-2, 1e3))
     kernel += kernels.WhiteKernel(1e-2, (1e-10, 1))
     with warnings.catch_warnings(action="ignore"):
-        process = GaussianProcessRegressor(kernel, normalize_y=True).fit(cube, values)
+        for rows in 256, RUNS:  # The fit to all runs starts from that to a few, to save time.
+            process = GaussianProcessRegressor(kernel, normalize_y=True)
+            kernel = process.fit(cube[:rows], values[:rows]).kernel_
+
+    def bumps(nodes):
+        return np.exp(
+            -(((cube.T[..., None] - nodes) / kernel.k1.k2.length_scale[:, None, None]) ** 2) / 2
+        )
+
     nodes, weights = (each.astype(np.longdouble) for each in gauss(40))
-    squares, means = [], []
-    for column, length in zip(cube.T, process.kernel_.k1.k2.length_scale, strict=True):
-        bumps = np.exp(-(((column[:, None] - nodes) / length) ** 2) / 2)
-        squares.append(bumps * weights @ bumps.T)
-        means.append(bumps @ weights)
+    squares, means = [each * weights @ each.T for each in bumps(nodes)], bumps(nodes) @ weights
     dual, whole = process.alpha_.astype(np.longdouble), functools.reduce(np.multiply, squares)
-    variance = dual @ whole @ dual - (dual @ np.prod(means, axis=0)) ** 2
-    return [
-        float(dual @ (whole * (1 - np.outer(mean, mean) / square)) @ dual / variance)
-        for mean, square in zip(means, squares, strict=True)
-    ]
+    variance = dual @ whole @ dual - (dual @ means.prod(axis=0)) ** 2
+    if np.finfo(dual.dtype).eps * (dual @ dual) * whole.mean() < 1e-8 * variance:
+        return [
+            float(dual @ (whole * (1 - np.outer(mean, mean) / square)) @ dual / variance)
+            for mean, square in zip(means, squares, strict=True)
+        ]
+    # That closed form would lose its digits. The predictor is then very smooth, and a grid will do.
+    rule = gauss(min(16, int(2e7 ** (1 / inputs))))
+    left, right = (
+        functools.reduce(linalg.khatri_rao, half)
+        for half in np.array_split(bumps(rule[0]).swapaxes(1, 2), 2)
+    )
+    grid = (left * process.alpha_ @ right.T).reshape([len(rule[0])] * inputs)
+    return totals_on_grid(grid, [rule] * inputs)
 
 
-def error(method, problem, seeds):
-    """The root mean square over inputs and seeds, and the CPU seconds of one analysis."""
-    run = timed(lambda: [method(problem, seed) for seed in seeds])
-    gaps = np.array(run.result) - problem.exact["total"]
-    return float(np.sqrt(np.mean(gaps**2))), run.cpu / len(seeds)
+def error(method, problem, seeds) -> float:
+    """The root mean square over inputs and seeds."""
+    gaps = np.array([method(problem, seed) for seed in seeds]) - problem.exact["total"]
+    return float(np.sqrt(np.mean(gaps**2)))
 
 
 def main() -> None:
     ot.Log.Show(ot.Log.NONE)
     ot.TBB.Disable()
-    # The default, a singular value decomposition at each step, takes minutes on smooth models.
-    ot.ResourceMap.SetAsString("LeastSquaresMetaModelSelection-DecompositionMethod", "Cholesky")
     rows = []
     for name in sys.argv[1:] or FUNCTIONS:
         problem = FUNCTIONS[name]()
         own, sampled = error(ours, problem, range(4)), error(salib, problem, range(8))
-        chaos = min(error(functools.partial(openturns, norm=q), problem, [0]) for q in (0.6, 1.0))
+        chaos = min(
+            error(functools.partial(openturns, norm=q), problem, [0, 1]) for q in (0.6, 1.0)
+        )
         process = error(scikit_learn, problem, range(2))
-        cells = [f"{size:.2g} ({seconds:.1f} s)" for size, seconds in (own, chaos, process)]
-        ratios = own[0] / min(chaos, process)[0], own[0] / sampled[0]
-        rows.append([name, *cells, sampled[0], *ratios])
+        rows.append([name, own, chaos, process, sampled, own / min(chaos, process), own / sampled])
     header = ["Function", "chordwalk", "OpenTURNS", "scikit-learn", "SALib"]
     header += ["To best surrogate", "To SALib"]
     print_table("Error of the total indices at 1,000 runs", header, rows)
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()

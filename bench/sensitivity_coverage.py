@@ -1,9 +1,10 @@
 """Whether intervals cover, how wide they are, and whether the CoP is honest.
 
-Name some of the parts (surrogate, pick_freeze, tables, widths, cop) to run only those.
+Name some of the parts (surrogate, pick_freeze, tables, ties, widths, cop) to run only those.
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,11 @@ from SALib.sample import sobol as salib_design
 import chordwalk as cw
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from sensitivity.problems import PROBLEMS, Problem, autoregressive
+from sensitivity.problems import PROBLEMS, Problem, autoregressive, correlated
 
 REPEATS = 200
 HEADER = ["Model", "Method", "Runs", "Covered", "Worst index", "Mean half-width"]
+TABLE_HEADER = ["Model", "Rows", *HEADER[3:]]
 
 
 def noisy(name: str, share: float = 0.1) -> Problem:
@@ -69,19 +71,44 @@ def pick_freeze() -> None:
     print_table(f"Coverage by pick-freeze, {REPEATS} repeats", HEADER, rows)
 
 
+def from_tables(label: str, problem: Problem, exact: dict, draw) -> list[object]:
+    found = []
+    for seed in range(REPEATS):
+        X = draw(np.random.default_rng(seed + 1))
+        rows = X.reshape(-1, X.shape[-1]) if X.ndim == 3 else X
+        found.append(cw.importance(X, problem(rows), seed=seed).table)
+    return [label, f"{len(rows):,}", *coverage(found, exact)]
+
+
 def tables() -> None:
     """Noise is no input of a table, so its exact indices are those of the clean model."""
-    rows = []
-    for label, name, size in (
-        ("smooth: Ishigami", "ishigami", 300),
-        ("kinked: Sobol g", "sobol_g8", 160),
-        ("noisy: Ishigami", "ishigami", 160),
-        ("constrained: simplex", "simplex3", 300),
-    ):
-        drawn = [MODELS[label].rows(size, np.random.default_rng(s + 1)) for s in range(REPEATS)]
-        found = [cw.importance(X, MODELS[label], seed=s).table for s, X in enumerate(drawn)]
-        rows.append([label, "importance", size, *coverage(found, PROBLEMS[name].exact)])
-    print_table(f"Coverage from a table of random rows, {REPEATS} repeats", HEADER, rows)
+    rows = [
+        from_tables(label, MODELS[label], PROBLEMS[name].exact, partial(MODELS[label].rows, size))
+        for label, name, size in (
+            ("smooth: Ishigami", "ishigami", 160),
+            ("kinked: Sobol g", "sobol_g8", 160),
+            ("noisy: Ishigami", "ishigami", 160),
+        )
+    ]
+    print_table(
+        f"Coverage from tables of independent inputs, {REPEATS} repeats", TABLE_HEADER, rows
+    )
+
+
+def ties() -> None:
+    simplex, normal, weak = PROBLEMS["simplex3"], PROBLEMS["gauss_rho+0.5"], correlated(0.15)
+    root = np.linalg.cholesky(normal.inputs.cov)
+    cases = {
+        "simplex": (simplex, partial(simplex.rows, 300)),
+        "normal, correlation 0.5": (normal, partial(normal.rows, 160)),
+        "normal, correlation 0.15": (weak, partial(weak.rows, 300)),
+        "normal, 4 chains with lag-1 correlation 0.9": (
+            normal,
+            lambda rng: autoregressive(rng, 4, 250, 3, 0.9) @ root.T,
+        ),
+    }
+    rows = [from_tables(label, each, each.exact, draw) for label, (each, draw) in cases.items()]
+    print_table(f"Coverage from tables of dependent inputs, {REPEATS} repeats", TABLE_HEADER, rows)
 
 
 def widths() -> None:
@@ -98,7 +125,7 @@ def widths() -> None:
         for runs in base * views, 40_000:
             own = [
                 cw.sobol(problem, problem.inputs, runs=runs, method="pick-freeze", seed=seed).table
-                for seed in range(20)
+                for seed in range(10)
             ]
             rows[-1].append(coverage(own, problem.exact)[2] / theirs)
     header = ["Function", "SALib's runs", "Its mean half-width"]
@@ -132,6 +159,7 @@ def cop() -> None:
         ),
         "signal alone, 8 chains of 50": ((8, 50, 4), 0.95, signal),
         "signal alone, 1 chain of 200": ((1, 200, 4), 0.98, signal),
+        "signal alone, 1 chain of 400": ((1, 400, 4), 0.9, signal),
     }
     rows = []
     for label, (shape, memory, model) in cases.items():
@@ -140,21 +168,27 @@ def cop() -> None:
             rng = np.random.default_rng(seed)
             draws, fresh = autoregressive(rng, *shape, memory), rng.normal(size=(4000, shape[2]))
             X = draws[..., :-1] if memory else draws[0, :, :-1]
-            found = cw.importance(X, model(draws).ravel(), seed=seed)
+            try:
+                found = cw.importance(X, model(draws).ravel(), seed=seed)
+            except cw.InvalidInput:
+                continue
             errors = found.predict(fresh[:, :-1]) - model(fresh)
             pairs.append((found.cop, 1 - np.mean(errors**2) / model(fresh).var()))
-        reported, true = np.mean(pairs, axis=0)
+        figures = ["", "", ""]
+        if pairs:
+            reported, true = np.mean(pairs, axis=0)
+            figures = [reported, true, reported - true]
         effective = shape[0] * max(1.0, shape[1] * (1 - memory) / (1 + memory))
-        rows.append([label, round(effective), reported, true, reported - true])
+        rows.append([label, round(effective), 30 - len(pairs), *figures])
     print_table(
         "Mean CoP over 30 repeats",
-        ["Rows", "Effective rows", "Reported", "On fresh rows", "Excess"],
+        ["Rows", "Effective rows", "Refused", "Reported", "On fresh rows", "Excess"],
         rows,
     )
 
 
 def main() -> None:
-    for part in surrogate, pick_freeze, tables, widths, cop:
+    for part in surrogate, pick_freeze, tables, ties, widths, cop:
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
 

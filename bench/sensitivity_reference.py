@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from measure import print_table
 from scipy.stats import qmc
 
@@ -36,6 +37,20 @@ def through_importance(problem, seed: int) -> float:
     )
 
 
+def knowing_the_form(problem, seed: int) -> float:
+    """The error that the same rows leave when only their covariance is unknown. In the dependent
+    problems the model and every conditional mean are linear."""
+    rows = problem.rows(5000, np.random.default_rng(seed))
+    values = problem(rows)
+
+    def explained(given) -> float:
+        terms = np.column_stack([np.ones(len(rows)), given])
+        return 1 - np.var(values - terms @ np.linalg.lstsq(terms, values)[0]) / values.var()
+
+    shares = {n: (explained(rows[n]), 1 - explained(rows.drop(columns=n))) for n in rows}
+    return float(problem.errors(pd.DataFrame(shares, index=["first", "total"]).T).max())
+
+
 def main() -> None:
     rows = []
     for name, problem in PROBLEMS.items():
@@ -44,9 +59,15 @@ def main() -> None:
             through_sobol(problem, "surrogate", 1000),
             through_sobol(problem, "pick-freeze", 400_000),
         )
-        rows.append([name, *methods, float(np.median(tables)), max(tables)])
+        rows.append([name, *methods, float(np.median(tables)), max(tables), ""])
+        if name not in INDEPENDENT:
+            rows[-1][-1] = max(knowing_the_form(problem, seed) for seed in range(TABLES))
     header = ["Problem", "Surrogate, 1,000 runs", "Pick-freeze, 400,000 runs"]
-    header += [f"5,000 rows, median of {TABLES} tables", "Worst table"]
+    header += [
+        f"5,000 rows, median of {TABLES} tables",
+        "Worst table",
+        "Worst table, knowing the form",
+    ]
     print_table("Largest error of any index", header, rows)
 
     problem, cops, errors = INDEPENDENT["coupled"], [], []
