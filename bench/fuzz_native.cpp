@@ -39,7 +39,7 @@ bool read_preparation(const std::string& path) {
   try {
     auto sampler = chordwalk::Preparation(path).sampler();
     // A file may rightly ask for any number of moves a draw. The signal ends the process.
-    itimerval patience{{}, {0, 200'000}};
+    const itimerval patience{{}, {0, 50'000}};
     setitimer(ITIMER_VIRTUAL, &patience, nullptr);
     sampler.run(2, [](const chordwalk::Draw&) {});
     return true;
@@ -52,6 +52,8 @@ bool read_preparation(const std::string& path) {
 
 int main() {
   for (std::string path; std::getline(std::cin, path);) {
+    const itimerval hang{{}, {10, 0}};
+    setitimer(ITIMER_PROF, &hang, nullptr);
     const bool read = path.ends_with(".chordwalk") ? read_preparation(path)
                                                    : read_table(chordwalk::read_file(path));
     const itimerval off{};

@@ -1,6 +1,7 @@
 #include "tables/delimited.hpp"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -34,14 +35,17 @@ bool holds_nothing(std::string_view rest) {
   return true;
 }
 
+/// The decimal mark and the point change places.
+char with_point(char letter, char decimal_mark) {
+  if (letter == decimal_mark) return '.';
+  return letter == '.' ? decimal_mark : letter;
+}
+
 /// The number that the whole field spells, or NaN. The field is changed.
 double spelled_number(std::string& field, char decimal_mark) {
   const std::size_t first = field.find_first_not_of(kBlanks);
   if (first == std::string::npos) return kWord;
-  if (decimal_mark != '.') {
-    if (field.find('.') != std::string::npos) return kWord;
-    std::ranges::replace(field, decimal_mark, '.');
-  }
+  for (char& letter : field) letter = with_point(letter, decimal_mark);
   const char* begin = field.data() + first;
   const char* end = field.data() + field.find_last_not_of(kBlanks) + 1;
   if (begin[0] == '+' && begin[1] != '-') ++begin;
@@ -70,13 +74,19 @@ class Cursor {
     return false;
   }
 
-  /// Takes the field if it is a bare number with a decimal point. If not, stays and gives NaN.
-  double plain_number() {
+  /// Takes the field if it is a bare number. If not, stays and gives NaN.
+  double plain_number(char decimal_mark) {
+    if (decimal_mark == separator_) return kWord;
     skip_blanks();
+    std::string_view rest = text_.substr(at_);
+    if (decimal_mark != '.') {
+      const std::size_t size = rest.copy(pointed_.data(), pointed_.size());
+      for (char& letter : pointed_) letter = with_point(letter, decimal_mark);
+      rest = {pointed_.data(), size};
+    }
     double value = 0;
-    const auto [stop, error] =
-        std::from_chars(text_.data() + at_, text_.data() + text_.size(), value);
-    const auto end = static_cast<std::size_t>(stop - text_.data());
+    const auto [stop, error] = std::from_chars(rest.data(), rest.data() + rest.size(), value);
+    const std::size_t end = at_ + static_cast<std::size_t>(stop - rest.data());
     if (error != std::errc() || std::isnan(value) || !ends_field(end)) return kWord;
     leave_field(end);
     return value;
@@ -134,6 +144,7 @@ class Cursor {
   std::size_t row_;
   char separator_;
   bool in_row_ = false;
+  std::array<char, 32> pointed_{};  // The text ahead, as from_chars can read it.
 };
 
 }  // namespace
@@ -172,10 +183,12 @@ Body read_body(std::string_view text, Place start, char separator, char decimal_
 
   const auto cell = [&](std::size_t column) {
     const bool numeric = !as_words[column];
-    double value = numeric && decimal_mark == '.' ? cursor.plain_number() : kWord;
+    double value = numeric ? cursor.plain_number(decimal_mark) : kWord;
     if (!std::isnan(value)) return value;
     cursor.take(field);
-    if (numeric && !std::isnan(value = spelled_number(scratch = field, decimal_mark))) return value;
+    scratch = field;
+    if (numeric) value = spelled_number(scratch, decimal_mark);
+    if (!std::isnan(value)) return value;
     Words& words = body.words[column];
     const auto [found, fresh] = codes[column].try_emplace(field, words.distinct.size());
     if (fresh) words.distinct.push_back(field);

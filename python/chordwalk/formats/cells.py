@@ -33,13 +33,16 @@ _DRESSED = re.compile(r"[($€£¥]? ?[+-]?\d[\d.,]*(?:e[+-]?\d+)? ?\D{0,12}", r
 def _spelling(mark: str, other: str) -> re.Pattern[str]:
     whole = rf"\d+|[1-9]\d{{0,2}}(?:[{other} '\u2019]\d{{3}})+"
     digits = rf"(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+"
-    return re.compile(rf"[+-]?(?:(?:{digits})(?:e[+-]?\d+)?|inf|infinity)", re.ASCII | re.I)
+    # Fortran writes the exponent of a double with a D.
+    return re.compile(
+        rf"[+-]?(?:(?:{digits})(?:(?:e[+-]?|d[+-])\d+)?|inf|infinity)", re.ASCII | re.I
+    )
 
 
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 _DIGITS_ONLY = {
-    ".": str.maketrans("", "", ", '\u2019"),
-    ",": str.maketrans(",", ".", ". '\u2019"),
+    ".": str.maketrans("dD", "ee", ", '\u2019"),
+    ",": str.maketrans(",dD", ".ee", ". '\u2019"),
 }
 
 

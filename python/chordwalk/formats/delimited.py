@@ -41,7 +41,7 @@ def _sniff(text: bytes) -> str:
         return ";"  # One name above "1,5" is one column.
     numbered = list(filter(_DIGIT.search, lines))
     # The last row may be cut short. The sniffer is slow, and needs to see only the separators.
-    sample = re.sub("  +", " ", "\n".join(settled(numbered[:-1] if numbered[3:] else numbered)))
+    sample = re.sub("  +", " ", "\n".join(settled(numbered[:-1] if numbered[2:] else numbered)))
     outline = sample.encode().translate(None, _NO_SEPARATORS).decode().replace("\n", "0\n") + "0"
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)

@@ -18,6 +18,7 @@ MAX_MODEL_BYTES = 500e6
 # Among all code pages a detector guesses badly, as a table has only a few letters to go by.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _PIECE = 2**24
+_HEADER_BYTES = 2**17
 # Parsing takes about so many times the size of the file.
 _COPIES = 4
 
@@ -84,10 +85,12 @@ def read_utf8(path: PathLike, limit: float | None = MAX_MODEL_BYTES) -> bytes:
     data = read_bytes(path, limit)
     if not data.isascii():
         import chardet
+        import numpy as np
 
-        encoding = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)[
-            "encoding"
-        ]
+        # Below its header, a large table is mostly ASCII, and detection is slow.
+        plain = np.frombuffer(data, np.uint8)[_HEADER_BYTES:].max(initial=0) < 128
+        seen = 2 * _HEADER_BYTES if plain else len(data)
+        encoding = chardet.detect(data, max_bytes=seen, include_encodings=_ENCODINGS)["encoding"]
         if encoding == "utf-8" and data[-1:].isascii():  # Else its last letter may be cut short.
             return data
         try:
