@@ -87,9 +87,10 @@ def symmetric_matrix(name: str, values: Any, size: int, labels: Labels) -> Float
             values = values.loc[list(labels), list(labels)]
         else:
             values = [values[label] for label in labels]
+    # Checking, factoring and inverting it hold up to eight matrices at once.
+    require_memory(64 * size**2, f"{name} on {size:,} variables", "Use fewer variables.")
     matrix = as_floats(name, values.toarray() if hasattr(values, "toarray") else values)
     if matrix.shape in ((), (size,)):
-        require_memory(8 * size**2, f"{name} on {size:,} variables", "Use fewer variables.")
         matrix = np.diag(np.broadcast_to(matrix, size))
     if matrix.shape != (size, size):
         raise InvalidInput(f"{name} must be {size} by {size}; its shape is {matrix.shape}.")
@@ -113,8 +114,12 @@ def spectrum(name: str, matrix: Floats) -> tuple[Floats, Floats, Floats]:
     """
     diagonal = np.diag(matrix)
     scale = np.sqrt(np.where(diagonal == 0, 1, abs(diagonal)))
-    with one_blas_thread():
-        values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
+    if _is_diagonal(matrix):
+        order = np.argsort(np.sign(diagonal), kind="stable")
+        values, vectors = np.sign(diagonal)[order], np.eye(len(order))[:, order]
+    else:
+        with one_blas_thread():
+            values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
     noise = 4 * np.finfo(float).eps * np.sqrt(len(values)) * max(values[-1], 0)
     if values[0] < -100 * noise:
         cause = f"with a unit diagonal, its smallest eigenvalue is {values[0]:.3g}"
@@ -122,6 +127,10 @@ def spectrum(name: str, matrix: Floats) -> tuple[Floats, Floats, Floats]:
             cause = f"[{at}, {at}] is {diagonal[at]:g}"
         raise InvalidInput(f"{name} is not positive definite: {cause}.")
     return scale, np.where(values > noise, values, 0), vectors
+
+
+def _is_diagonal(matrix: Floats) -> bool:
+    return np.count_nonzero(matrix) == np.count_nonzero(np.diag(matrix))
 
 
 def inverse(name: str, matrix: Floats) -> Floats:
@@ -134,7 +143,7 @@ def inverse(name: str, matrix: Floats) -> Floats:
         )
     root = vectors / np.sqrt(values) / scale[:, None]
     with one_blas_thread():
-        result = root @ root.T
+        result = np.diag(scale**-2) if _is_diagonal(matrix) else root @ root.T
     # Zeros of the exact inverse make steps along the variables' own axes cheap.
     size = np.sqrt(np.diag(result))
     result[abs(result) < 1e-13 * values[0] * np.outer(size, size)] = 0
