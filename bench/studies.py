@@ -99,11 +99,12 @@ def workers(folder, runs=3200):
     for name, place in places.items():
         began = time.perf_counter()
         with place() as executor:
+            opened = time.perf_counter() - began
             options = {"executor": executor} if executor else {"workers": 16}
             cw.study(keys | {"stop": {"runs": runs}}, folder / name, **options)
             taken = time.perf_counter() - began
-        rows.append([name, taken, 0.05 * runs / taken])
-    header = ["Where", "Seconds, start-up included", "Speed-up"]
+        rows.append([name, taken, round(opened, 1), 0.05 * runs / taken])
+    header = ["Where", "Seconds", "Of them, to start a cluster", "Speed-up"]
     print_table("A study of 3,200 runs of 50 ms, on 16 workers", header, rows)
 
 

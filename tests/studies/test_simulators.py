@@ -168,3 +168,21 @@ def test_a_simulator_that_cannot_work_stops_the_study_early(run_study):
 def test_rows_that_come_back_sorted_keep_their_scenarios(run_study):
     runs = run_study({"function": lambda f: f.sort_values("z")["x"], "vectorized": True}).runs
     assert (runs["y"] == runs["x"]).all()
+
+
+def test_quick_runs_that_travel_together_keep_their_own_logs_and_are_made_once(run_study):
+    def simulator(scenario):
+        run = int(os.environ["CHORDWALK_RUN"])
+        with open("made", "a") as file:
+            file.write(f"{run}\n")
+        print("run", run)
+        time.sleep(0.06 if run == 150 else 0)
+        if run == 200:
+            os._exit(3)
+        return None if run % 7 == 0 else scenario["x"]
+
+    runs = run_study(simulator, stop={"runs": 300}).runs
+    failed = runs[runs["status"] != "ok"]
+    assert list(failed.index) == sorted([*range(0, 300, 7), 200])
+    assert list(failed["error_output"]) == [f"run {run}" for run in failed.index]
+    assert sorted(map(int, Path("made").read_text().split())) == list(range(300))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -156,9 +156,10 @@ def rare_event(
     if failed_runs not in ("error", "drop"):
         raise InvalidInput(unknown("value of failed_runs", failed_runs, ("error", "drop")))
     check_executor(executor)
+    count = len(space if isinstance(space, Mapping) else getattr(space, "names", ()))
+    if count > MAX_INPUTS:
+        raise LimitExceeded(f"rare_event takes {MAX_INPUTS:,} inputs, not {count:,}.")
     seed, space = choose_seed(seed), as_space(space)
-    if len(space.names) > MAX_INPUTS:
-        raise LimitExceeded(f"rare_event takes {MAX_INPUTS:,} inputs, not {len(space.names):,}.")
 
     rng = np.random.Generator(np.random.SFC64(seed))
     with one_blas_thread() as blas_limit:

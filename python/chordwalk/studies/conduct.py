@@ -42,6 +42,7 @@ class Conduct:
         self.chance: chance.Chance | None = None
         self.notes: list[str] = []
         self._asked = 0
+        self._runs: pd.DataFrame | None = None
 
     @property
     def readout(self) -> Readout:
@@ -102,7 +103,8 @@ class Conduct:
         return means.assess(readout.values(records), chains, readout.outputs, self.description.stop)
 
     def _rank(self) -> None:
-        keys, runs = self.description.importance, self.readout.table(self.records)
+        keys = self.description.importance
+        runs = self._runs = self.readout.table(self.records)
         inputs = list(self.readout.inputs) if keys.inputs is None else keys.inputs
         categories: Collection[str] = self.scenarios.run.categories
         independent = isinstance(self.space, Inputs) and not self.space.dependent
@@ -149,7 +151,8 @@ class Conduct:
 
     def _result(self, stop_reason: StopReason, folder: Path) -> Study:
         readout, run = self.readout, self.scenarios.run
-        runs, assessed = readout.table(self.records), self._means(self.records, readout)
+        runs = readout.table(self.records) if self._runs is None else self._runs
+        assessed = self._means(self.records, readout)
         broken = failed.examine(
             runs[list(readout.inputs)],
             runs[list(readout.outputs)],

@@ -16,23 +16,21 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-MOST_PRINTED = 2**20
+PIPE_BYTES = 2**16
+_MOST_PRINTED = 2**20
+# Written among what the simulator prints, to tell one request's log from the next.
+END_OF_LOG = b"\0\xff\xfe end of log \xfe\xff\0"
+# A list of requests is broken off after this long, so that no finished run waits for the journal.
+SECONDS_A_LIST = 0.05
 
 
 class CannotStart(Exception):
     """The fault is in the set-up, so no scenario would fare better."""
-
-
-def read_available(pipe: int, kept: bytearray, most: int) -> bool:
-    """Read once from a pipe, keeping only the last bytes. False means that it has ended."""
-    piece = os.read(pipe, MOST_PRINTED)
-    kept += piece
-    del kept[:-most]
-    return bool(piece)
 
 
 def _run_command(arguments: list[str], scenario: bytes) -> tuple[str, Any]:
@@ -54,7 +52,10 @@ def _run_command(arguments: list[str], scenario: bytes) -> tuple[str, Any]:
         while True:
             ended = process.poll() is not None
             ready = select.select([pipe], [], [], 0 if ended else 0.05)[0]
-            if (ready and not read_available(pipe, printed, MOST_PRINTED)) or ended:
+            piece = os.read(pipe, _MOST_PRINTED if ended else PIPE_BYTES) if ready else b""
+            printed += piece
+            del printed[:-_MOST_PRINTED]
+            if (ready and not piece) or ended:
                 break
         return "exited", (process.wait(), printed.decode("utf-8-sig", errors="replace"))
 
@@ -85,6 +86,14 @@ def _load(source: bytes | tuple[str, str]) -> Callable[[Any], Any]:
     function: Any = functools.reduce(getattr, name.split("."), loaded)
     if not callable(function):
         raise TypeError(f"{name} is not a function")
+    return function
+
+
+def _prepare(path: list[str], source: Any, vectorized: bool) -> Callable[[Any], Any] | None:
+    sys.path += [entry for entry in path if entry not in sys.path]
+    function = _load(source) if source else None
+    if vectorized:
+        importlib.import_module("pandas")  # Now, and not on the first run's time.
     return function
 
 
@@ -181,26 +190,29 @@ def main() -> None:
     faulthandler.enable()
     busy = threading.Event()
     threading.Thread(target=_watch, args=(pipes[0], busy), daemon=True).start()
-    function = None
-    while request := _received(requests):
-        busy.set()
-        try:
-            if request[0] == "load":
-                _, path, source, vectorized = request
-                sys.path += [entry for entry in path if entry not in sys.path]
-                function = source and _load(source)
-                if vectorized:
-                    importlib.import_module("pandas")  # Now, and not on the first run's time.
-                reply: tuple[str, Any] = "ready", None
-            else:
-                reply = _answer(function, *request)
-        except CannotStart as error:
-            reply = "cannot start", str(error)
-        except (Exception, SystemExit) as error:
-            reply = "raised", _describe(error)
-        busy.clear()
-        pickle.dump(reply, replies)
-        replies.flush()
+    function, log = None, os.dup(1)
+    while asked := _received(requests):
+        began = time.monotonic()
+        for left, request in zip(range(len(asked), 0, -1), asked, strict=True):
+            busy.set()
+            started = time.monotonic()
+            try:
+                if request[0] == "load":
+                    function = _prepare(*request[1:])
+                reply = ("ready", None) if request[0] == "load" else _answer(function, *request)
+            except CannotStart as error:
+                reply = "cannot start", str(error)
+            except (Exception, SystemExit) as error:
+                reply = "raised", _describe(error)
+            busy.clear()
+            ended = time.monotonic()
+            last = left == 1 or ended - began > SECONDS_A_LIST
+            os.write(log, END_OF_LOG)
+            message = pickle.dumps((*reply, ended - started, last))
+            replies.write(len(message).to_bytes(8) + message)
+            replies.flush()
+            if last:
+                break
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -121,7 +122,8 @@ class Journal:
 
 def _dump(reply: Any) -> str:
     """Python's JSON, which unlike orjson's keeps NaN and infinity apart from null."""
-    return repr(reply) if type(reply) is int else json.dumps(reply)
+    plain = type(reply) is int or (type(reply) is float and math.isfinite(reply))
+    return repr(reply) if plain else json.dumps(reply)
 
 
 def _text(text: str) -> str:

@@ -2,7 +2,8 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ from chordwalk.executors import Workers
 from chordwalk.resources import choose_seed
 from chordwalk.studies import identity
 from chordwalk.studies.description import MAX_RUNS, Description
+from chordwalk.studies.host import SECONDS_A_LIST
 from chordwalk.studies.journal import Journal, Record
 from chordwalk.studies.readout import Readout, complaint, has_number
-from chordwalk.studies.simulators import Batch, Simulator
+from chordwalk.studies.simulators import MOST_RUNS_A_TASK, Batch, Simulator
 
 # The search for failures numbers its runs from here, whatever the length of the sample before it.
 FIRST_SEARCH_RUN = MAX_RUNS
@@ -38,6 +40,7 @@ class Ledger:
         self.readout: Readout | None = None
         # The runs that this call made, as opposed to those that it found.
         self.made = 0
+        self._seconds = 0.0
         self._made_ahead: set[int] = set()
         facts = journal.facts()
         self.seed = choose_seed(facts.get("seed") if description.seed is None else description.seed)
@@ -73,39 +76,41 @@ class Ledger:
         """
         opening = min(len(rows), self._description.stop.give_up_after)
         records: dict[int, Record] = {}
+        wanted = deque(self._missing(start, rows, records, opening))
         sent: list[Batch] = []
-        stop, judged = start, 0
+        stop, judged = start + len(rows), 0
 
-        def batches(more: Sequence[list[Any]]) -> Iterator[Batch]:
-            nonlocal stop
-            first, stop = stop, stop + len(more)
-            wanted = self._missing(first, more, records, opening)
-            report(min(len(records), len(rows)))
-            size = self._description.simulator.batch_size if self._simulator.vectorized else 1
-            for at in range(0, len(wanted), size):
-                numbers, scenarios = zip(*wanted[at : at + size], strict=True)
-                sent.append(Batch(numbers, scenarios, self.seed))
+        def batches() -> Iterator[Batch]:
+            while wanted:
+                taken = [wanted.popleft() for _ in range(self._batch_size(len(wanted)))]
+                sent.append(Batch([run for run, _ in taken], [row for _, row in taken], self.seed))
                 yield sent[-1]
 
-        def further() -> Iterable[Batch]:
-            nonlocal judged
+        def further() -> Iterator[Batch]:
+            nonlocal stop, judged
             # The seed of a vectorized call depends on where its batch begins.
-            if ahead is None or self._simulator.vectorized or len(records) == judged:
-                return ()
-            finished, judged = [records[run] for run in sorted(records)], len(records)
-            if not any(has_number(record.outcome.reply) for record in finished[:opening]):
-                return ()
-            return batches(ahead(finished, stop, self.readout or self._named(finished[:opening])))
+            if ahead and not wanted and not self._simulator.vectorized and len(records) > judged:
+                finished, judged = [records[run] for run in sorted(records)], len(records)
+                if any(has_number(record.outcome.reply) for record in finished[:opening]):
+                    more = ahead(finished, stop, self.readout or self._named(finished[:opening]))
+                    wanted.extend(self._missing(stop, more, records, opening))
+                    self._made_ahead.update(run for run, _ in wanted)
+                    stop += len(more)
+            return batches()
 
-        with contextlib.closing(self._workers.as_completed(batches(rows), further)) as ended:
-            for position, outcomes in ended:
-                runs, scenarios, _ = sent[position]
-                fresh = list(map(Record, runs, scenarios, outcomes))
-                self._commit(fresh)
-                records.update(zip(runs, fresh, strict=True))
-                self._learn(records, opening)
-                report(min(len(records), len(rows)))
-        self._made_ahead.update(b.numbers[0] for b in sent if b.numbers[0] >= start + len(rows))
+        report(len(records))
+        while wanted:
+            sent.clear()
+            with contextlib.closing(self._workers.as_completed(batches(), further)) as ended:
+                for position, outcomes in ended:
+                    runs, scenarios, _ = sent[position]
+                    fresh = list(map(Record, runs, scenarios, outcomes))
+                    self._commit(fresh)
+                    records.update(zip(runs, fresh, strict=False))
+                    left_over = zip(runs[len(fresh) :], scenarios[len(fresh) :], strict=True)
+                    wanted.extendleft(reversed(list(left_over)))
+                    self._learn(records, opening)
+                    report(min(len(records), len(rows)))
         return [records[run] for run in range(start, start + len(rows))]
 
     def _missing(
@@ -138,6 +143,15 @@ class Ledger:
         self._journal.note({key: searches})
         return searches
 
+    def _batch_size(self, left: int) -> int:
+        """Sending and committing take longer than a quick run, so those go several at a time."""
+        if self._simulator.vectorized:
+            return min(left, self._description.simulator.batch_size)
+        if not (self.readout and self._seconds):
+            return 1
+        quick = int(SECONDS_A_LIST / 2 * self.made / self._seconds)
+        return max(1, min(quick, MOST_RUNS_A_TASK, left // (2 * self._workers.count - 1)))
+
     def _claim(self, facts: dict[str, Any], parts: dict[str, str]) -> None:
         keys, saved = self._description.simulator, facts.get("files", {})
         changed = [
@@ -169,6 +183,7 @@ class Ledger:
             self._settled = True
         self._journal.add(records)
         self.made += len(records)
+        self._seconds += sum(record.outcome.seconds for record in records)
 
     def _stands(self, record: Record) -> bool:
         outcome = record.outcome

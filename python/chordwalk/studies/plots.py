@@ -17,10 +17,13 @@ _MOST_BARS = 40
 
 
 @contextmanager
-def _panels(names: Iterable[str]) -> Iterator[tuple[Figure, list[tuple[str, Any]]]]:
+def _panels(
+    names: Iterable[str], footer: float | None = 0
+) -> Iterator[tuple[Figure, list[tuple[str, Any]]]]:
     shown = list(names)[:MOST_OUTPUTS_SHOWN]
     across = 2 if len(shown) == 4 else min(len(shown), 3)
-    with figure(-(-len(shown) // across), across, panel=(_WIDTH / across, 2.7)) as (made, axes):
+    rows = -(-len(shown) // across)
+    with figure(rows, across, panel=(_WIDTH / across, 2.7), footer=footer) as (made, axes):
         for spare in axes.flat[len(shown) :]:
             spare.set_visible(False)
         yield made, list(zip(shown, axes.flat, strict=False))
@@ -39,7 +42,7 @@ def outputs(study: Study) -> Figure:
                 bins = min(_MOST_BARS, 2 + int(len(values) ** 0.5))
                 # Values that differ only in their last bits leave no room for so many.
                 edges = np.unique(np.linspace(levels[0], levels[-1], bins + 1))
-                panel.hist(values, edges, rwidth=0.92)
+                panel.stairs(np.histogram(values, edges)[0], edges, fill=True)
             else:
                 panel.bar(levels, counts, 0.9 * min(np.diff(levels), default=1))
                 panel.locator_params(axis="x", integer=True)
@@ -70,7 +73,7 @@ def failed(study: Study) -> Figure:
     if study.failed.inputs.empty:
         raise InvalidInput("No input goes with failed runs, so there is nothing to plot.")
     broke = 100.0 * (study.runs[study.readout.column("status")] != "ok")
-    with _panels(study.failed.inputs.index) as (made, panels):
+    with _panels(study.failed.inputs.index, footer=None) as (made, panels):
         for name, panel in panels:
             column = study.runs[name]
             if column.dtype.kind == "f" and column.nunique() > 12:

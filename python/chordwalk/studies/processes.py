@@ -8,6 +8,8 @@ import signal
 import subprocess
 import sys
 import time
+from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +19,8 @@ from chordwalk.studies import host
 
 _LOG_BYTES = 4000
 _SECONDS_TO_EXIT = 2
+# Enough to empty a pipe, and an end to reading from a stray process that never stops printing.
+_MOST_READS = 64
 
 
 class Answer(NamedTuple):
@@ -26,6 +30,7 @@ class Answer(NamedTuple):
     value: Any
     # The end of what was written to standard error, and of what a function printed.
     log: str
+    seconds: float
 
 
 class Host:
@@ -55,6 +60,9 @@ class Host:
             os.close(their_replies)
         assert self._process.stdout
         self._log = self._process.stdout
+        os.set_blocking(self._log.fileno(), False)
+        # The logs that have ended, and then the one that is being written.
+        self._logs, self._received = deque([b""]), bytearray()
         self._selector = selectors.PollSelector()
         self._selector.register(self._replies, selectors.EVENT_READ)
         self._selector.register(self._log, selectors.EVENT_READ)
@@ -63,21 +71,30 @@ class Host:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def ask(self, request: tuple[Any, ...], seconds: float) -> Answer:
-        """Send a request and wait for the reply. A host that does not reply is ended."""
-        log, deadline = bytearray(), time.monotonic() + seconds
+    def ask(self, requests: Sequence[tuple[Any, ...]], limit: float) -> list[Answer]:
+        """The answers to the first of the requests, and to as many more as come quickly.
+
+        A host that takes more than `limit` seconds over one is ended.
+        """
+        answers: list[Answer] = []
+        started = time.monotonic()
         try:
-            pickle.dump(request, self._requests)
+            pickle.dump(requests, self._requests)
             self._requests.flush()
-            kind, value = self._wait(deadline, log)
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-            kind, value = "died", None
-        if kind in ("died", "timeout"):
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(_SECONDS_TO_EXIT if kind == "died" else 0)
-            self.kill()
-            value = self._process.wait()
-        return Answer(kind, value, log.decode(errors="replace").strip())
+            while reply := self._wait(started + limit):
+                kind, value, seconds, last = reply
+                answers.append(Answer(kind, value, self._next_log(), seconds))
+                if last:
+                    return answers
+                started = time.monotonic()
+            kind = "timeout"
+        except (EOFError, BrokenPipeError):
+            kind = "died"
+        seconds = time.monotonic() - started
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_SECONDS_TO_EXIT if kind == "died" else 0)
+        self.kill()
+        return [*answers, Answer(kind, self._process.wait(), self._next_log(), seconds)]
 
     def kill(self) -> None:
         """End the host and all that it started. Any thread may call this."""
@@ -100,20 +117,50 @@ class Host:
         self.dismiss()
         if self._process.returncode is None:
             with contextlib.suppress(EOFError):
-                self._wait(time.monotonic() + _SECONDS_TO_EXIT, bytearray())
+                self._wait(time.monotonic() + _SECONDS_TO_EXIT)
             self.kill()
             self._process.wait()
         self._replies.close()
         self._log.close()
 
-    def _wait(self, deadline: float, log: bytearray) -> tuple[str, Any]:
-        while (left := deadline - time.monotonic()) > 0:
+    def _wait(self, deadline: float) -> Any:
+        """The next reply, or None at the deadline."""
+        received = self._received
+        while len(received) < (end := 8 + int.from_bytes(received[:8])):
+            if (left := deadline - time.monotonic()) <= 0:
+                return None
             ready = [key.fileobj for key, _ in self._selector.select(min(left, 1))]
-            if self._log in ready and not host.read_available(self._log.fileno(), log, _LOG_BYTES):
-                self._selector.unregister(self._log)
+            if self._log in ready:
+                self._read_log()
             if self._replies in ready:
-                return pickle.load(self._replies)
+                if not (piece := os.read(self._replies.fileno(), host.PIPE_BYTES)):
+                    raise EOFError
+                received += piece
             # A process that the function forked can hold the pipe open after the host's death.
             if not ready and not self.alive:
                 raise EOFError
-        return "timeout", None
+        reply = pickle.loads(received[8:end])
+        del received[:end]
+        return reply
+
+    def _read_log(self) -> bool:
+        """Whether there was anything to read. Only the end of each request's log is kept."""
+        try:
+            piece = os.read(self._log.fileno(), host.PIPE_BYTES)
+        except BlockingIOError:
+            return False
+        if not piece and self._log in self._selector.get_map():
+            self._selector.unregister(self._log)
+        logs = (self._logs.pop() + piece).split(host.END_OF_LOG)
+        self._logs.extend(log[-_LOG_BYTES:] for log in logs)
+        return bool(piece)
+
+    def _next_log(self) -> str:
+        """A log ends before its reply is sent, so the rest of it is in the pipe."""
+        for _ in range(_MOST_READS):
+            if len(self._logs) > 1 or not self._read_log():
+                break
+        log = self._logs.popleft()
+        if not self._logs:
+            self._logs.append(b"")
+        return log.decode(errors="replace").strip()

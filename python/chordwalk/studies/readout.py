@@ -56,7 +56,15 @@ class Readout:
 
     def values(self, records: Sequence[Record]) -> Floats:
         """A row a run and a column an output, with NaN where there is no number."""
-        rows = [self._row(record.outcome.reply) for record in records]
+        replies = [record.outcome.reply for record in records]
+        # The usual replies need no look at each value.
+        columns = [replies] if len(self.keys) == 1 else []
+        if set(map(type, replies)) == {dict}:
+            columns = [[reply.get(key) for reply in replies] for key in self.keys]
+        if columns and all(set(map(type, column)) <= {float, bool} for column in columns):
+            values = np.array(columns, dtype=float).T
+            return np.where(np.abs(values) > _LARGEST, np.copysign(np.inf, values), values)
+        rows = list(map(self._row, replies))
         return np.array(rows, dtype=float).reshape(len(records), len(self.outputs))
 
     def verdict(self, outcome: Outcome) -> tuple[str, str]:
@@ -87,7 +95,8 @@ class Readout:
             own["error_output"][at] = records[at].outcome.log
         inputs = pd.DataFrame([record.scenario for record in records], columns=list(self.inputs))
         outputs = pd.DataFrame(values, columns=list(self.outputs))
-        others = pd.DataFrame([self._others(record.outcome.reply) for record in records])
+        extras = [self._others(record.outcome.reply) for record in records]
+        others = pd.DataFrame(extras if any(extras) else None, index=outputs.index)
         ends = pd.DataFrame(own).rename(columns=self.column)
         taken = [self.column("run"), *ends.columns]
         others = others.rename(columns=lambda name: _unused(name, taken, self.outputs))
@@ -106,7 +115,9 @@ class Readout:
         return [_as_float(fields.get(key)) for key in self.keys]
 
     def _others(self, reply: Any) -> dict[str, Any]:
-        if not isinstance(reply, dict) or reply.keys().isdisjoint(self.keys):
+        if not isinstance(reply, dict) or tuple(reply) == self.keys:
+            return {}
+        if reply.keys().isdisjoint(self.keys):
             return {}
         return {
             key: json.dumps(value) if isinstance(value, list | dict) else value

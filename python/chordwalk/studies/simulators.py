@@ -7,7 +7,6 @@ import pickle
 import secrets
 import signal
 import sys
-import time
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +21,7 @@ from chordwalk.studies.processes import Answer, Host
 if TYPE_CHECKING:
     from chordwalk.studies.description import SimulatorKeys
 
+MOST_RUNS_A_TASK = 128
 _SECONDS_TO_LOAD = 300
 _PRINTED_KEPT = 2000
 # These come from outside, as when a job is cancelled, and say nothing of the scenario.
@@ -81,11 +81,16 @@ class Simulator:
         return []
 
     def __call__(self, batch: Batch) -> list[Outcome]:
-        # If one scenario spoils a vectorized call, only single runs can tell which.
-        if self.vectorized and len(outcomes := self._attempt(batch)) == len(batch.rows):
+        """The outcomes of the first scenarios: of all, unless single runs turn out to be slow."""
+        if self.vectorized and len(outcomes := self._attempt([batch])) == len(batch.rows):
             return outcomes
-        singles = zip(batch.numbers, batch.rows, strict=True)
-        return [self._attempt(Batch([number], [row], batch.seed))[0] for number, row in singles]
+        numbered = zip(batch.numbers, batch.rows, strict=True)
+        singles = [Batch([number], [row], batch.seed) for number, row in numbered]
+        outcomes = self._attempt(singles)
+        # If one scenario spoils a vectorized call, only single runs can tell which.
+        while self.vectorized and len(outcomes) < len(singles):
+            outcomes += self._attempt(singles[len(outcomes) : len(outcomes) + MOST_RUNS_A_TASK])
+        return outcomes
 
     def close(self) -> None:
         """End this process's hosts, and the runs that other threads have under way."""
@@ -107,18 +112,22 @@ class Simulator:
         self._closed = False
         weakref.finalize(self, _close_all, self._idle)
 
-    def _attempt(self, batch: Batch) -> list[Outcome]:
-        """An outcome a row, or a single failure for them all."""
-        request = self._request(batch)
-        for _ in range(2):
-            (kind, value, log), seconds = self._ask(request)
-            status, printed = value if kind == "exited" else (value if kind == "died" else 0, "")
-            if status not in _ENDED_FROM_OUTSIDE:
-                break
+    def _attempt(self, calls: Sequence[Batch]) -> list[Outcome]:
+        """For each of the first calls, an outcome a row or a single failure for them all."""
+        requests = list(map(self._request, calls))
+        outcomes = []
+        for request, answer in zip(requests, self._ask(requests), strict=False):
+            again = _ending_of(answer)[0] in _ENDED_FROM_OUTSIDE
+            outcomes += self._outcomes(self._ask([request])[0] if again else answer)
+        return outcomes
+
+    def _outcomes(self, answer: Answer) -> list[Outcome]:
+        (kind, value, log, seconds), (status, printed) = answer, _ending_of(answer)
         if kind == "cannot start":
             raise CallbackError(f"Cannot start simulator.command in {self.folder}. {value}.")
         if kind == "returned":
-            return [Outcome(reply, "", "", log, seconds / len(value)) for reply in value]
+            each = seconds / len(value)
+            return [Outcome(reply, "", "", log, each) for reply in value]
         if kind == "timeout":
             return [
                 Outcome(None, "timed out", f"No end after {self.timeout:g} s", log, self.timeout)
@@ -145,14 +154,12 @@ class Simulator:
         values = {"run": run, "seed": seed, "python": sys.executable} | scenario
         return "command", run, seed, self.command.arguments(values), orjson.dumps(scenario) + b"\n"
 
-    def _ask(self, request: tuple[Any, ...]) -> tuple[Answer, float]:
+    def _ask(self, requests: Sequence[tuple[Any, ...]]) -> list[Answer]:
         host, fresh = self._borrow()
         try:
             if fresh:
                 self._load(host)
-            started = time.monotonic()
-            answer = host.ask(request, self.timeout)
-            return answer, time.monotonic() - started
+            return host.ask(requests, self.timeout)
         except BaseException:
             host.kill()
             host.close()
@@ -183,7 +190,7 @@ class Simulator:
 
     def _load(self, host: Host) -> None:
         request = "load", self._path, self._source, self.vectorized
-        kind, value, log = host.ask(request, max(self.timeout, _SECONDS_TO_LOAD))
+        kind, value, log, _ = host.ask([request], max(self.timeout, _SECONDS_TO_LOAD))[0]
         if kind != "ready":
             cause = {"died": _ending, "timeout": lambda _: "It never ended"}.get(kind, str)(value)
             raise CallbackError(f"Cannot load the simulator. {log or cause}")
@@ -197,6 +204,13 @@ def _close_all(hosts: list[Host]) -> None:
             taken[-1].dismiss()
     for host in taken:
         host.close()
+
+
+def _ending_of(answer: Answer) -> tuple[int, str]:
+    """The exit status of a command or a dead host, and what the command printed."""
+    if answer.kind == "exited":
+        return answer.value[0], answer.value[1]
+    return answer.value if answer.kind == "died" else 0, ""
 
 
 def _ending(status: int) -> str:
