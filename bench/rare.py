@@ -8,7 +8,6 @@ import argparse
 import functools
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -306,19 +305,18 @@ def _slow_total(frame: Any) -> np.ndarray:
 
 def workers(repeats: int = 1, only: str = "") -> None:
     """One worker would take at least the time of its sleeps."""
-    problem, rows = half_space(1e-4, 2), []
+    problem = half_space(1e-4, 2)
     problem.solve(0)
-    for name, pool in ("threads", ThreadPoolExecutor), ("process pool", open_executor):
 
-        def search(pool: Any = pool) -> Any:
-            with pool(16) as executor:
-                options = {"above": problem.above, "seed": 0, "executor": executor}
-                return cw.rare_event(_slow_total, problem.space, **options)
+    def search() -> Any:
+        with open_executor(16) as pool:
+            return cw.rare_event(
+                _slow_total, problem.space, above=problem.above, seed=0, executor=pool
+            )
 
-        if only in name:
-            taken = timed(search, repeats)
-            runs = taken.result.runs
-            rows.append([name, f"{runs:,}", taken.wall, runs * _SECONDS_A_RUN / taken.wall])
+    taken = timed(search, repeats)
+    runs = taken.result.runs
+    rows = [["process pool", f"{runs:,}", taken.wall, runs * _SECONDS_A_RUN / taken.wall]]
     header = ["Executor", "Runs", "Seconds, start-up included", "Speed-up"]
     print_table("A rare event with runs of 50 ms, on 16 workers", header, rows)
 
