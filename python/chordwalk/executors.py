@@ -6,6 +6,7 @@ import itertools
 import multiprocessing
 import os
 import pickle
+import re
 import signal
 import sys
 import threading
@@ -21,6 +22,7 @@ Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 10
 _RECOUNT_SECONDS = 1.0
+_PRELOADED = re.compile(r"chordwalk\.[\w.]+|pandas|scipy\.stats")
 
 
 class WorkerLost(CallbackError, futures.BrokenExecutor):
@@ -133,7 +135,8 @@ def open_executor(workers: int | None = None, scheduler: str | None = None) -> I
         # A child forked from here would inherit the locks of threads that it does not have. The
         # server has none, and imports once what each spawned worker would import for itself.
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload([n for n in list(sys.modules) if n.startswith("chordwalk.")])
+        loaded = [name for name in list(sys.modules) if _PRELOADED.fullmatch(name)]
+        context.set_forkserver_preload(loaded)
         count = whole_number("workers", workers)
         with futures.ProcessPoolExecutor(count, context, _end_with_parent) as pool:
             yield pool
