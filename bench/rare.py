@@ -217,7 +217,7 @@ def coverage(repeats: int = 100, only: str = "") -> None:
     _print_coverage("Coverage of rare events' 95% intervals", problems, repeats, only)
 
 
-def shapes(repeats: int = 40, only: str = "") -> None:
+def shapes(repeats: int = 20, only: str = "") -> None:
     kinds = exponential_sum, cube_corner, four_modes, outside_sphere, ball_cap, mixed
     _print_coverage("Coverage on other shapes", [make(1e-9) for make in kinds], repeats, only)
 

@@ -13,6 +13,7 @@ from chordwalk.rare.leaning import Leaning, Rng
 # Of a component's points, this share with the largest weights count alike when it moves.
 _LEVELLED = 0.25
 _CLUSTER_PASSES = 3
+_SETTLED_COUNT = 15
 # Two components are one if their divergence is below this. For shifts it is the squared distance.
 _SAME = 1.5
 _SURELY_APART = 8.0
@@ -100,16 +101,19 @@ class Mixture:
         features, means, counts = self.space.features(points), self.means.copy(), self.counts.copy()
         owners = origins.argmax(axis=0)
         for component in range(len(self)):
-            if len(own := np.sort(weights[owners == component])) >= 3 and own[0] > 0:
-                cap = own[-max(3, int(_LEVELLED * len(own)))]
+            if len(own := np.sort(weights[owners == component])) >= 2 and own[0] > 0:
+                cap = own[-max(2, int(_LEVELLED * len(own)))]
                 pull = origins[component] * np.minimum(weights / cap, 1)
                 pull /= pull.sum()
                 means[component], counts[component] = pull @ features, 3 + 1 / (pull @ pull)
-        resting = np.diag(replace(self, means=means, counts=counts)._excess(self)) < _SAME / 3
+        moved = replace(self, means=means, counts=counts)
+        # With many inputs noise hides a step, but not that it leads to likelier points.
+        resting = (np.diag(moved._excess(self)) < _SAME / 3) & (self._depths - moved._depths < 1)
         # Where a component rests, what it knew before still counts.
         earlier = np.minimum(self.counts, 3 * counts) * (resting & (counts != self.counts))
-        means += (self.means - means) * (earlier / (earlier + counts))[:, None]
-        return replace(self, means=means, counts=counts + earlier), bool(resting.all())
+        means = means + (self.means - means) * (earlier / (earlier + counts))[:, None]
+        rests = resting.all() and np.all(counts + earlier >= _SETTLED_COUNT)
+        return replace(self, means=means, counts=counts + earlier), bool(rests)
 
     def merged(self) -> Self:
         """With one component in place of those that chance alone keeps apart."""
@@ -137,6 +141,12 @@ class Mixture:
     def _log_ratio(self) -> tuple[Floats, Floats]:
         ratios = [each.log_ratio(self._laws[:, at]) for each, _, at in self.space.leanings]
         return np.hstack([slopes for slopes, _ in ratios]), np.sum([c for _, c in ratios], axis=0)
+
+    @property
+    def _depths(self) -> Floats:
+        """Each component's Kullback-Leibler divergence from the space's own law."""
+        slopes, constants = self._log_ratio
+        return (slopes * self._laws).sum(axis=1) + constants
 
     def _logs(self, features: Floats) -> Floats:
         slopes, constants = self._log_ratio

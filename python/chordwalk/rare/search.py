@@ -80,7 +80,8 @@ def search(
         first = max(1.5 * pilot.size, min(pilot.size * pilot.variance / target**2, 1000))
         fewest = pilot.size / 2
         if found.aim and found.whole:
-            route, first, fewest = found.aim, _FIRST_AIMED_DRAWS, 1
+            route, fewest = found.aim, 1
+            first = _FIRST_AIMED_DRAWS * min(len(found.aim.mixture), 3)
         elif found.aim:
             # A share of splitting that came out small in a small round would end the search.
             route, first = _Shared(ladder, found.aim), 2 * first

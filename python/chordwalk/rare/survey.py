@@ -223,15 +223,15 @@ class _Surveyor:
         space = self._space
         fresh = Mixture.around(space, points, 1)
         if np.mean(fresh.weights(points) > self._limit) > self._slight:
-            fresh, steps = Mixture.around(space, points, _NEW_COMPONENTS), _STEPS
-        # With many inputs, noise hides the first steps in from a scout.
-        fewest = min(_STEPS, 1 + space.width // 8)
-        for step in range(steps):
+            # The mean of a few points in many dimensions is mostly noise.
+            most = int(np.clip(3 * len(points) // space.width, 1, _NEW_COMPONENTS))
+            fresh, steps = Mixture.around(space, points, most), _STEPS
+        for step in range(steps and steps + min(space.width // 8, _STEPS)):
             if self._scorer.left < self._spared + 2 * self._trial_draws:
-                self._hurried |= step < fewest
+                self._hurried |= step <= space.width // 8
                 break
             fresh, rests = self._try(Mixture.even(space, fresh.means, fresh.counts))
-            if rests and step + 1 >= fewest:
+            if rests:
                 break
         self._mixture, _ = self._try(self._mixture.joined(fresh))
         self._found = _cautious_sum(self._masses)
