@@ -163,3 +163,15 @@ def test_giving_up_sooner_sets_no_finished_run_aside(run_study, script):
     with pytest.raises(cw.CallbackError, match="first 1 runs"):
         run_study(SCRIPT, "results", stop={"runs": 40, "give_up_after": 1})
     assert run_study(SCRIPT, "results").new_runs == 0
+
+
+@pytest.mark.parametrize(
+    "damage",
+    ["runs SET reply = '{'", "runs SET scenario = '[1]' WHERE run = 1", "study SET value = '['"],
+)
+def test_a_damaged_journal_is_named(run_study, script, damage):
+    run_study(SCRIPT, "results", stop={"runs": 3})
+    with closing(sqlite3.connect("results/journal.sqlite")) as journal, journal:
+        journal.execute(f"UPDATE {damage}")
+    with pytest.raises(cw.InvalidFile, match="is damaged"):
+        run_study(SCRIPT, "results", stop={"runs": 3})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -75,6 +75,6 @@ def plot_inputs(contrasts: Sequence[Contrast], label: str) -> Figure:
             axes.remove()
         for axes in grid[:, 0]:
             axes.set_ylabel("share")
-        place = "lower center" if short else "outside lower center"
+        place: Any = "lower center" if short else "outside lower center"
         made.legend(*grid[0, 0].get_legend_handles_labels(), loc=place, ncols=2)
     return made

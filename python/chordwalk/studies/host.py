@@ -19,7 +19,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 PIPE_BYTES = 2**16
 _MOST_PRINTED = 2**20
@@ -60,7 +60,7 @@ def _run_command(arguments: list[str], scenario: bytes) -> tuple[str, Any]:
         return "exited", (process.wait(), printed.decode("utf-8-sig", errors="replace"))
 
 
-def _feed(pipe: BinaryIO, data: bytes) -> None:
+def _feed(pipe: IO[bytes], data: bytes) -> None:
     with contextlib.suppress(BrokenPipeError), pipe:
         pipe.write(data)
 

@@ -56,8 +56,8 @@ class Journal:
     def facts(self) -> dict[str, Any]:
         """What `note` was given."""
         with self._explained():
-            rows = self._database.execute("SELECT key, value FROM study").fetchall()
-        return {key: json.loads(value) for key, value in rows}
+            rows = self._database.execute("SELECT key, value FROM study")
+            return {key: json.loads(value) for key, value in rows}
 
     def note(self, facts: Mapping[str, Any]) -> None:
         rows = [(key, json.dumps(value)) for key, value in facts.items()]
@@ -80,10 +80,15 @@ class Journal:
             "WHERE run >= ? AND run < ? AND NOT set_aside ORDER BY run, id"
         )
         with self._explained():
-            return [
+            records = [
                 Record(run, orjson.loads(scenario), Outcome(json.loads(reply), *rest))
                 for run, scenario, reply, *rest in self._database.execute(query, (start, stop))
             ]
+            if not all(type(r.scenario) is list for r in records) or (
+                len({len(record.scenario) for record in records}) > 1
+            ):
+                raise ValueError("a scenario is not whole")
+        return records
 
     def holds_results(self) -> bool:
         query = "SELECT 1 FROM runs WHERE fault = '' AND NOT set_aside LIMIT 1"
@@ -112,6 +117,13 @@ class Journal:
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except InvalidFile:
+            raise
+        except (ValueError, TypeError, RecursionError) as error:
+            # SQLite has no checksums, so damage shows only in what a row holds.
+            raise InvalidFile(
+                f"The journal {self.path} is damaged ({error}). Restore it, or move it away."
+            ) from None
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY":
                 raise InvalidFile(
