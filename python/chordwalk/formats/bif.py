@@ -18,6 +18,7 @@ _TOKEN = re.compile(
       | (?P<token>"[^"\n]*" | [{}()\[\],;|] | (?:[^\s{}()\[\],;|/] | /(?![/*]))+)""",
     re.VERBOSE | re.DOTALL,
 )
+_PLAIN = re.compile(r'(?P<words>[^{}()\[\];|/"]*+)(?P<mark>.)')
 _PROPERTY = re.compile(r'(?:"[^"\n]*"|[^;])*+;')
 _MARKS = frozenset("{}()[],;|")
 
@@ -150,30 +151,33 @@ class _Parser:
     def _numbers(self) -> list[float]:
         words = self._words(";")
         try:
-            return [float(word) for word in words]
+            return list(map(float, words))
         except ValueError as error:
             raise self._error(f"expected probabilities that end with ';', but {error}") from None
 
     def _names(self, end: str, count: str) -> list[str]:
         """Names that commas part, and that may then hold spaces; or else, that spaces part."""
-        groups = list(self._groups(end, ","))
+        groups = self._groups(end, ",")
         words = [word for group in groups for word in group]
         return words if str(len(words)) == count else [" ".join(group) for group in groups if group]
 
     def _words(self, end: str, separators: str = ",") -> list[str]:
         return [word for group in self._groups(end, separators) for word in group]
 
-    def _groups(self, end: str, separators: str) -> Iterator[list[str]]:
-        group: list[str] = []
+    def _groups(self, end: str, separators: str) -> list[list[str]]:
+        plain = _PLAIN.match(self._text, self._end)
+        if plain and plain["mark"] == end:  # Nearly all of a file, so it is taken in one piece.
+            self._place, self._end = plain.span("mark")
+            return [group.split() for group in plain["words"].split(",")]
+        groups: list[list[str]] = [[]]
         while (token := self._next()) != end:
             if token not in _MARKS:
-                group.append(token.strip('"'))
+                groups[-1].append(token.strip('"'))
             elif token in separators:
-                yield group
-                group = []
+                groups.append([])
             else:
                 raise self._unexpected(token, repr(end))
-        yield group
+        return groups
 
     def _skip(self, end: str) -> None:
         while self._next() != end:

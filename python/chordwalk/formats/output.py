@@ -132,8 +132,9 @@ def _fields(columns: _Batch, quote: bool) -> list[bytes]:
         if not np.isinf(block).any():
             # A JSON array of numbers is CSV in brackets. orjson prints the shortest digits that
             # read back exactly, many times faster than the CSV writers do.
-            text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2]
-            return (text.replace(b"null", b"nan") if b"n" in text else text).split(b"],[")
+            text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)
+            text = text.replace(b"null", b"nan") if b"n" in text else text
+            return [row[:-2] for row in text.split(b"[")[2:]]
     return list(map(b",".join, zip(*(_column_fields(c, quote) for c in columns), strict=True)))
 
 

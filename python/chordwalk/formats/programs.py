@@ -1,5 +1,6 @@
 """The feasible region of a linear program in LP or MPS format. The objective is ignored."""
 
+import functools
 import re
 import tempfile
 from pathlib import Path
@@ -32,14 +33,14 @@ def read_program(text: str, extension: str) -> Polytope:
     text, kind = text.replace(_GLUE, " "), extension[1:].upper()
     (_refuse_decimal_commas if kind == "LP" else _refuse_missing_numbers)(text)
     try:
-        model = _through_highs(text, kind)
+        model, glued = _through_highs(text, kind), False
     except _SpacesInNames:
-        model = _through_highs(_FIXED_LINE.sub(_glue_names, text), kind)
+        model, glued = _through_highs(_FIXED_LINE.sub(_glue_names, text), kind), True
     if model.num_col_ == 0:
         raise InvalidFile(f"No variables were found. Is this an {kind} file?")
-    names, rows = (
-        [n.replace(_GLUE, " ") for n in each] for each in (model.col_names_, model.row_names_)
-    )
+    names, rows = model.col_names_, model.row_names_
+    if glued:
+        names, rows = ([name.replace(_GLUE, " ") for name in each] for each in (names, rows))
     if kind == "LP":
         _refuse_arithmetic(names)
     kinds = zip(names, model.integrality_, strict=False)
@@ -109,7 +110,7 @@ def _refuse_decimal_commas(text: str) -> None:
 
 def _refuse_missing_numbers(text: str) -> None:
     """In an MPS file, HiGHS drops the name of a row that ends a line."""
-    section = ""
+    section, is_number = "", functools.cache(_NUMBER.fullmatch)
     for number, line in enumerate(text.splitlines(), 1):
         fields = line.split()
         if len(fields) == 1 and not line.startswith("*"):
@@ -117,7 +118,7 @@ def _refuse_missing_numbers(text: str) -> None:
         elif (
             fields
             and section in ("COLUMNS", "RHS", "RANGES")
-            and not (_NUMBER.fullmatch(fields[-1]) or line.startswith("*") or "'MARKER'" in fields)
+            and not (is_number(fields[-1]) or line.startswith("*") or "'MARKER'" in fields)
         ):
             raise InvalidFile(
                 f"Line {number} has {fields[-1]!r} where a number such as 0.5 belongs."
@@ -127,7 +128,7 @@ def _refuse_missing_numbers(text: str) -> None:
 def _refuse_arithmetic(names: list[str]) -> None:
     """An LP file's names may hold brackets and slashes, so 2(x + y) has the variable "(x"."""
     known = set(names)
-    for name in names:
+    for name in filter(re.compile("[()/]").search, names):
         divided = _DIVIDED.fullmatch(name)
         if name.count("(") != name.count(")") or (divided and divided[1] in known):
             raise InvalidFile(
