@@ -1,6 +1,6 @@
 """Gibbs sampling: its speed beside JAGS, and its marginals beside the exact ones.
 
-python bench/gibbs.py [speed] [accuracy] [lattice] [inputs]
+python bench/gibbs.py [speed] [accuracy] [lattice]
 
 The first two need the published networks that the tests use, and `speed` needs the `jags` program.
 """
@@ -148,18 +148,8 @@ def lattice() -> None:
     print_table("Ising 64 x 64 under default settings", header, rows)
 
 
-def inputs() -> None:
-    base = {"speed": (10, 40), "mass": stats.norm(1500, 90), "rain": {"none": 0.9, "heavy": 0.1}}
-    rows = []
-    for constraint in "", "speed + mass / 100 <= 50", "speed + mass / 100 <= 22":
-        run, seconds = sampled(cw.Inputs(base, constraint), 3)
-        rows.append([constraint or "none", run.method, run.stop_reason, seconds])
-    header = ["Constraint", "Method", "Stop", "CPU s"]
-    print_table("Time to an ESS of 1,000 on three mixed inputs", header, rows)
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, accuracy, lattice, inputs)}
+    parts = {part.__name__: part for part in (speed, accuracy, lattice)}
     for name in sys.argv[1:] or parts:
         parts[name]()
 
