@@ -133,9 +133,10 @@ class Run(Result):
 
         self._require_kept("to_frame")
         frame = state_frame(self.draws.reshape(-1, len(self.names)), self.names, self.categories)
-        frame.index = pd.MultiIndex.from_product(
-            [range(self.chains), range(self.length)], names=["chain", "draw"]
-        )
+        # from_product would hash every number, which takes as long as drawing them.
+        levels: Any = np.arange(self.chains), np.arange(self.length)
+        codes: Any = levels[0].repeat(self.length), np.tile(levels[1], self.chains)
+        frame.index = pd.MultiIndex(levels, codes, names=["chain", "draw"], verify_integrity=False)
         return frame
 
     def take(self, n: int) -> pd.DataFrame:
