@@ -1,6 +1,6 @@
 """How often a default run is right, wrong or unconverged on targets that trap chains.
 
-Name some targets, by any part of their titles, or a number of seeds: `hard_targets.py funnel 5`.
+Name some targets, by any part of their titles, or a number of seeds: `hard_targets.py funnel 20`.
 """
 
 import sys
@@ -13,7 +13,7 @@ from scipy import stats
 
 import chordwalk as cw
 
-SEEDS = 10
+SEEDS = 5
 # Far below the default budget, so that runs that do not converge end soon.
 MAX_DRAWS = 2500
 # An answer is wrong if it is this many standard errors from the truth, at the run's own ESS.

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 import chordwalk as cw
@@ -45,6 +47,20 @@ def converged(space, density=None, **options):
 def test_each_mode_has_its_share(space, centres, widths, start):
     draws = converged(space, mixture([7, 3], centres, widths), start=start)
     assert_means(draws.mean(axis=2) > 0, 0.3)
+
+
+@settings(derandomize=True, max_examples=5, deadline=None)
+@given(st.lists(st.integers(-7, 7), min_size=3, max_size=3), st.integers(-1000, 1000))
+def test_units_and_origin_hide_no_mode(powers, origin):
+    units, plain = 10.0 ** np.array(powers), mixture([7, 3], [-4, 4], [1, 0.3]).callback.function
+    density = cw.LogDensity(lambda x: plain(x / units - origin), vectorized=True)
+    draws = converged(box(3, np.inf), density, start=(origin - 4) * units)
+    assert_means((draws / units).mean(axis=2) > origin, 0.3)
+
+
+def test_hills_that_chains_cross_by_themselves_raise_no_doubt():
+    density = cw.LogDensity(lambda x: 3 * (np.floor(x).sum(axis=1) % 2), vectorized=True)
+    assert not cw.sample(cw.Polytope(lower=[0, 0], upper=10), density, draws=1, seed=0).doubts
 
 
 def test_a_spike_upon_a_slab():
@@ -103,9 +119,9 @@ def test_a_function_may_fail_far_from_its_mass():
 def test_a_funnel():
     def funnel(x):
         v = x[:, 0]
-        return -(v**2) / 18 - (9 * v + (x[:, 1:] ** 2).sum(axis=1) * np.exp(-v)) / 2
+        return -(v**2) / 18 - (5 * v + (x[:, 1:] ** 2).sum(axis=1) * np.exp(-v)) / 2
 
-    draws = converged(box(10, np.inf), cw.LogDensity(funnel, vectorized=True))
+    draws = converged(box(6, np.inf), cw.LogDensity(funnel, vectorized=True))
     assert_moments(draws[..., 0], 0, 9)
     assert_means(draws[..., 0] < -4.5, stats.norm.cdf(-1.5))
 

@@ -20,7 +20,7 @@ from chordwalk.spaces.preparation.system import IllConditioned
 # Landmarks are drawn equally from this many cells, so a small, far piece has its share of leaps.
 _CELLS, _LANDMARKS_A_CELL = 8, 32
 _CHAINS = 8
-_ROUNDS, _ROUNDS_WHILE_SPREADING = 12, 80
+_ROUNDS, _ROUNDS_WHILE_SPREADING, _LOCAL_ROUNDS = 12, 80, 6
 # The share of wide moves that makes none.
 _NO_WIDE_MOVES = 1e-300
 # A quadratic is fitted to a log-density after each round, until this many have not fitted.
@@ -77,7 +77,7 @@ def adapt(landscape: Landscape, points: Floats, settings: Settings, local: bool 
         _climb(landscape, chains.positions, axes, settings)
     thin, trusted = 1, False
     fits_left = _MISFITS if target.log_density and size > 1 else 0
-    for number in range(_ROUNDS if local else _ROUNDS_WHILE_SPREADING):
+    for number in range(_LOCAL_ROUNDS if local else _ROUNDS_WHILE_SPREADING):
         spec = sweeps(landscape, axes, landmarks, 0.1 if trusted else 1)
         walk = target.walk(local_sweeps(landscape, axes) if local else spec, thin)
         blocks = []

@@ -1,8 +1,8 @@
 """Looking for the modes of a density and the pieces of a region, which are both hills.
 
 Chains are drawn to what is broad, and seldom meet a narrow hill however much mass it has. But its
-slopes reach far. So scattered points are tested for a valley on the way to each known top, and
-those that have one are taken uphill.
+slopes reach far. So rays are searched for bumps, scattered points are tested for a valley on the
+way to each known top, and what these find is taken uphill.
 """
 
 from dataclasses import replace
@@ -17,8 +17,10 @@ from chordwalk.sampling.sampler import Settings
 from chordwalk.sampling.scatter import spread_out, uniform_points
 from chordwalk.sampling.streams import derived_seed
 
-# Scouts go this many standard deviations out along every axis.
-_SPREADS = 3, 10, 30, 100
+# Rays are probed this many standard deviations out along every axis.
+_REACHES = np.geomspace(1, 200, 17)
+# A fall is a bump if its logarithm is this far below the mean of its neighbours'.
+_BUMP = 0.1
 # The shares of the way to a top at which a valley is looked for, and the depth that makes one.
 _WAY = np.array([0, 0.01, 0.04, 0.15, 0.35, 0.6, 0.85, 1])
 _DEPTH = 1.0
@@ -54,24 +56,58 @@ def find_hills(
     target, size = landscape.target, len(shape.axes)
     best = shape.ends[target.whole_heights(shape.ends).argmax()]
     hills = _climbed(target, best[None], shape.axes, 0.3)
-    count = int(np.clip(256 * size, 1024, 4096))
-    strays = np.vstack([shape.ends, points, _scouts(landscape, best, shape.axes, count, settings)])
-    heights = target.probe(strays)
-    kept = heights > -np.inf
-    if not target.tests:
-        # One call finds those that face away from the top, and a sample stands for the rest.
-        kept = target.probe(strays + _WAY[1] * (hills[0].top - strays)) < heights
-        kept[: len(shape.ends) + settings.chains] = kept[::_SAMPLED] = True
+    rng = np.random.default_rng(derived_seed(settings.seed, "scouts"))
     # Pilot chains that have hopped between hills say nothing of how another one slants.
     axes = np.diag(np.linalg.norm(shape.axes, axis=1))
-    further = _gather(target, hills, strays[kept], heights[kept], axes, settings)
-    masses = np.sort([-np.inf, *(hill.log_mass for hill in hills if hill.settled)])
-    if not further and len(masses) > 2 and masses[-2] > masses[-1] - _RIVAL:
+    strays, count, further = np.vstack([shape.ends, points]), min(128 * size, 512), list[Hill]()
+    for closer in False, True:
+        # A membership test has had its box searched already.
+        if not (landscape.loose or target.tests):
+            own = replace(settings, seed=int(rng.integers(2**63)))
+            strays = np.vstack([strays, uniform_points(landscape, min(size + 2, 8) * count, own)])
+        heights = target.probe(strays)
+        kept = np.ones(len(strays), dtype=bool)
+        if not (target.tests or closer):
+            # One call finds those that face away from the top, and a sample stands for the rest.
+            kept = target.probe(strays + _WAY[1] * (hills[0].top - strays)) < heights
+            kept[: len(shape.ends) + settings.chains] = kept[::_SAMPLED] = True
+        bumps, levels = _bumps(target, hills[0], rng.standard_normal((count, size)) @ shape.axes.T)
+        _add(target, hills, _climbed(target, bumps[: _party(size) // 2], axes, 1e-3))
+        strays, heights = np.vstack([strays[kept], bumps]), np.append(heights[kept], levels)
+        further = _gather(target, hills, strays, heights, axes, settings)
         # Where there are two there may be more, so a closer search is worth its cost.
-        again = replace(settings, seed=derived_seed(settings.seed, "again"))
-        strays = _scouts(landscape, best, shape.axes, 4 * count, again)
-        further = _gather(target, hills, strays, target.probe(strays), axes, settings)
+        masses = np.array([hill.log_mass for hill in hills if hill.settled])
+        if further or np.count_nonzero(masses > masses.max(initial=-np.inf) - _RIVAL) < 2:
+            break
+        strays, count = strays[:0], 4 * count
     return hills[: len(hills) - len(further)], further
+
+
+def _bumps(target: Target, hill: Hill, rays: Floats) -> tuple[Floats, Floats]:
+    """Positions on rays from a top where the fall is less than a power of the distance would
+    make it, and their heights. The most marked come first."""
+    heights = np.transpose([target.probe(hill.top + reach * rays) for reach in _REACHES])
+    falls = np.log1p(np.maximum(hill.height - heights, 0)).clip(max=1e3)
+    before, own, after = falls[:, :-2], falls[:, 1:-1], falls[:, 2:]
+    excess = np.where(after < 1e3, (before + after) / 2, before) - own
+    ray, place = np.nonzero(excess > _BUMP)
+    order = np.argsort(-excess[ray, place], kind="stable")
+    ray, place = ray[order], place[order] + 1
+    return hill.top + _REACHES[place, None] * rays[ray], heights[ray, place]
+
+
+def _party(size: int) -> int:
+    """How many points climb together."""
+    return int(np.clip(2**21 // size**2, 2, _PARTY))
+
+
+def _add(target: Target, hills: list[Hill], found: list[Hill]) -> None:
+    """Add those that are apart from all others, or stand far above them."""
+    for hill in sorted(found, key=lambda hill: -hill.height):
+        tops, levels = np.array([h.top for h in hills]), np.array([h.height for h in hills])
+        apart = across_a_valley(target, tops, levels, hill)[0]
+        if (apart | (levels < hill.height - len(hill.top) - 2)).all():
+            hills.append(hill)
 
 
 def _gather(
@@ -84,7 +120,7 @@ def _gather(
 ) -> list[Hill]:
     """Add the hills on which the strays are. If some strays are left, return the last added."""
     strays, heights, fresh = strays[heights > -np.inf], heights[heights > -np.inf], hills[:]
-    party = int(np.clip(2**21 // len(axes) ** 2, 2, _PARTY))
+    party = _party(len(axes))
     for _ in range(_PARTIES):
         for hill in fresh:
             settings.report("looking for other modes")
@@ -98,11 +134,7 @@ def _gather(
         chosen = np.union1d(order[: party // 2], order[spread])
         settings.report("looking for other modes")
         known = len(hills)
-        for hill in sorted(_climbed(target, strays[chosen], axes, 1e-3), key=lambda h: -h.height):
-            tops, levels = np.array([h.top for h in hills]), np.array([h.height for h in hills])
-            apart = across_a_valley(target, tops, levels, hill)[0]
-            if (apart | (levels < hill.height - len(axes) - 2)).all():
-                hills.append(hill)
+        _add(target, hills, _climbed(target, strays[chosen], axes, 1e-3))
         fresh = hills[known:]
         strays, heights = np.delete(strays, chosen, axis=0), np.delete(heights, chosen)
     return fresh
@@ -124,23 +156,6 @@ def across_a_valley(
     before = np.where(np.cumsum(sunk, axis=1) == 0, profile, -np.inf)
     moved = points + _WAY[before.argmax(axis=1), None] * (hill.top - points)
     return np.count_nonzero(sunk, axis=1) > 0, moved, before.max(axis=1)
-
-
-def _scouts(
-    landscape: Landscape, center: Floats, axes: Floats, count: int, settings: Settings
-) -> Floats:
-    """Positions at several distances from `center`, and all over a bounded region."""
-    size = len(axes)
-    rng = np.random.default_rng(derived_seed(settings.seed, "scouts"))
-    rays = np.resize(_SPREADS, count)[:, None] * rng.standard_normal((count, size)) @ axes.T
-    reduced = landscape.reduced
-    with np.errstate(invalid="ignore"):
-        reach = reduced.moved(reduced.matrix @ center).reach(rays @ reduced.matrix.T)
-    rays *= np.where(reach < 1, reach * rng.random(count) ** (1 / size), 1)[:, None]
-    # A membership test has had its box searched already.
-    if landscape.loose or landscape.target.tests:
-        return center + rays
-    return np.vstack([center + rays, uniform_points(landscape, count, settings)])
 
 
 def _climbed(target: Target, starts: Floats, axes: Floats, first_step: float) -> list[Hill]:
@@ -186,10 +201,10 @@ def _climbed(target: Target, starts: Floats, axes: Floats, first_step: float) ->
         )
         moved = gains[going, None] > 0
         tops[going] += moved * offsets[best]
-        heights[going] += gains[going]
+        heights[going] = target.probe(tops[going])  # To add the gain could lose every digit.
         steps[going], earlier[going] = moved * trials[best], slopes
         resizing = (abs(np.log2(changes)) >= 1).any(axis=1) & (number < 15)
-        going = going[(gains[going] > 1e-3) | resizing]
+        going = going[((gains[going] > 1e-3) | resizing) & (heights[going] > -np.inf)]
     return [Hill(tops[i], heights[i], strides[i].T, gains[i] < 0.1) for i in range(count)]
 
 

@@ -1,6 +1,5 @@
 """Sites: normal laws fitted to the parts of a target, between which chains jump."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -84,7 +83,7 @@ class Atlas:
             return np.any([site.reaches(positions) for site in self.sites], axis=0)
 
         def in_heaviest(positions: Floats) -> Mask:
-            misfits = [site.squares(positions) / 2 + site.log_volume for site in self.sites]
+            misfits = [site.squares(positions) / 2 - site.height for site in self.sites]
             return (np.argmin(misfits, axis=0) == 0) & self.sites[0].reaches(positions)
 
         stranded = self._stranded(walk, self.uncharted, in_any, 1, settings)
@@ -95,9 +94,11 @@ class Atlas:
                 "cross to the rest. Sample a part at a time, within narrower bounds.",
             )
         if not everywhere:
-            for origin in self._stranded(walk, self.origins, in_heaviest, 64, settings):
+            stranded = self._stranded(walk, self.origins, in_heaviest, 64, settings)
+            # If even its own chain is never in the heaviest site, others overlap it all.
+            if len(stranded) and (stranded[0] != self.origins[0]).any():
                 return (
-                    f"The target has separate modes or pieces, at {self._point(origin)} and "
+                    f"The target has separate modes or pieces, at {self._point(stranded[0])} and "
                     f"{self._point(self.origins[0])}, and the walk was not seen to cross between "
                     'them. Use method="auto", or sample each within bounds of its own.',
                 )
@@ -135,8 +136,9 @@ def chart(landscape: Landscape, shape: Shape, points: Floats, settings: Settings
     first, heights = hills[0], target.whole_heights(shape.ends)
     typical = float(np.median(heights))
     piloted = typical + size / 2 + np.linalg.slogdet(shape.axes)[1]
-    # The margin is wide, since a hill's axes take no account of its correlations.
-    least = max(piloted, *(hill.log_mass for hill in hills)) - 15 - 3 * size
+    # Either estimate can be far too large, and that of a hill in question far too small.
+    reference = min(piloted, max(hill.log_mass for hill in hills))
+    least = reference - 15 - 3 * size
     ranked = sorted(hills, key=lambda hill: -hill.log_mass)
     heavy = [hill for hill in ranked if hill.log_mass > least]
     heavy += [hill for hill in ranked[len(heavy) :] if not hill.settled][:_MOST_FURTHER_SITES]
@@ -154,9 +156,12 @@ def chart(landscape: Landscape, shape: Shape, points: Floats, settings: Settings
             continue
         site = Site.of(hill.top, hill.axes, hill.height - size / 2, hill.top[None])
         if len(sites) < (_MOST_SITES if size <= 10 else _MOST_SITES_OF_MANY):
-            # If the function fails where there is mass, the run's own chains will report it.
-            with contextlib.suppress(CallbackError), np.errstate(all="ignore"):
-                site = _fitted(landscape, hill.top, hill.axes, settings)
+            try:
+                with np.errstate(all="ignore"):
+                    site = _fitted(landscape, hill.top, hill.axes, settings)
+            except CallbackError:
+                # If there is mass where the function fails, the run's own chains will report it.
+                site = site._replace(height=site.height - max(0, hill.log_mass - reference))
         sites.append(site)
     most = len(sites) + _MOST_FURTHER_SITES
     for chain in np.argsort(-heights, kind="stable")[:, None]:
