@@ -9,7 +9,7 @@ namespace chordwalk::kernels::CHORDWALK_TARGET {
 template <int... kLane>
 struct LaneList {};
 template <int kCount, int... kLane>
-constexpr auto lane_list() {
+consteval auto lane_list() {
   if constexpr (kCount == 0) {
     return LaneList<kLane...>{};
   } else {
