@@ -55,6 +55,14 @@ def test_files(tmp_path):
         cw.SobolDesign(INPUTS, runs=20, seed=1).write(path)
     assert cw.SobolDesign.read(path).fingerprint == design.fingerprint
     plan = tmp_path / "design.plan.npz"
+    with np.load(plan) as archive:
+        saved = dict(archive)
+    np.savez(plan, **saved | {"memo": saved["memo"] * 2})
+    with pytest.raises(cw.InvalidFile, match="damaged"):
+        cw.SobolDesign.read(path)
+    del saved["digest"]
+    np.savez(plan, **saved)
+    assert cw.SobolDesign.read(path).fingerprint == design.fingerprint
     plan.write_bytes(plan.read_bytes()[:300])
     with pytest.raises(cw.InvalidFile, match="damaged"):
         cw.SobolDesign.read(path)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import zipfile
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -125,16 +124,21 @@ class SobolDesign:
         arrays |= {} if analysis.cloud is None else {"cloud": analysis.cloud}
         for name, measure in enumerate(analysis.measures or ()):
             arrays[f"measure{name}"] = np.array([measure.nodes, measure.weights])
+        arrays["header"] = np.array(json.dumps(json_ready(header)))
         with replacing(table) as rows, replacing(plan) as scratch:
             _escaped(self.to_frame(), analysis.columns).to_csv(rows)
-            np.savez_compressed(scratch, header=json.dumps(json_ready(header)), **arrays)
+            np.savez_compressed(scratch, digest=_digest(arrays), **arrays)
 
     @classmethod
     def read(cls, path: PathLike) -> Self:
         """The design that `write` saved under this name. The file holds data only."""
         design, plan = cls.__new__(cls), _plan_path(path)
         try:
-            with plan.open("rb") as file, np.load(file, allow_pickle=False) as saved:
+            with plan.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+                saved = dict(archive)
+                # The first plans had no digest.
+                if "digest" in saved and str(saved.pop("digest")) != _digest(saved):
+                    raise ValueError("digest")
                 header = json.loads(str(saved["header"]))
                 if header["format"] != _FORMAT:
                     raise ValueError(header["format"])
@@ -157,7 +161,7 @@ class SobolDesign:
             raise InvalidFile(
                 f"Cannot read {plan}, which `write` puts beside the table: {error.strerror}."
             ) from error
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        except Exception as error:  # Damage makes zipfile, zlib and NumPy raise all kinds.
             raise InvalidFile(f"{plan} is not the plan of a design, or it is damaged.") from error
         return design
 
@@ -236,6 +240,14 @@ class SobolDesign:
                     f"{np.count_nonzero(wrong):,} rows ({listing(frame.index[wrong])}). They may "
                     "be from another design, or in another order."
                 )
+
+
+def _digest(arrays: dict[str, Any]) -> str:
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
 
 
 def _escaped(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
