@@ -14,7 +14,8 @@ from measure import print_table
 from openturns.experimental import SparseExpansion
 from SALib.analyze import sobol as salib_analysis
 from SALib.sample import sobol as salib_design
-from scipy import linalg
+from scipy import linalg, optimize
+from scipy.spatial import distance
 from scipy.stats import qmc
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from threadpoolctl import threadpool_limits
@@ -149,6 +150,27 @@ def openturns(problem, seed, norm):
     return [indices.getSobolTotalIndex(number) for number in range(inputs)]
 
 
+def deviance(logs, cube, values):
+    """scikit-learn's objective and its gradient, without its array of (runs, runs, inputs)."""
+    scaled, noise = cube / np.exp(logs[1:-1]), np.exp(logs[-1])
+    signal = np.exp(logs[0] - distance.cdist(scaled, scaled, "sqeuclidean") / 2)
+    matrix = signal.copy()
+    matrix.flat[:: len(cube) + 1] += noise + 1e-10
+    factor, failed = linalg.lapack.dpotrf(matrix.T, overwrite_a=True)
+    if failed:
+        return np.inf, np.zeros_like(logs)
+    dual = linalg.cho_solve((factor, False), values)
+    value = values @ dual / 2 + np.log(np.diag(factor)).sum() + len(cube) * np.log(2 * np.pi) / 2
+    upper = linalg.lapack.dpotri(factor, overwrite_c=True)[0]
+    weights = upper + upper.T
+    weights.flat[:: len(cube) + 1] /= 2
+    weights -= np.outer(dual, dual)
+    by_noise = noise * np.trace(weights) / 2
+    weights *= signal
+    by_length = weights.sum(axis=0) @ scaled**2 - (scaled * (weights @ scaled)).sum(axis=0)
+    return value, np.r_[weights.sum() / 2, by_length, by_noise]
+
+
 def scikit_learn(problem, seed):
     """A Gaussian kernel with a length for each input. It is a product, so quadrature gives the
     predictor's indices with no sampling error."""
@@ -156,19 +178,27 @@ def scikit_learn(problem, seed):
     inputs = cube.shape[1]
     kernel = kernels.ConstantKernel() * kernels.RBF(np.ones(inputs), (1e-2, 1e3))
     kernel += kernels.WhiteKernel(1e-2, (1e-10, 1))
+    standard = (values - values.mean()) / values.std()
+
+    def optimizer(_, start, bounds):
+        found = optimize.minimize(
+            deviance, start, (cube, standard), "L-BFGS-B", True, bounds=bounds
+        )
+        return found.x, found.fun
+
     with warnings.catch_warnings(action="ignore"):
-        for rows in 256, RUNS:  # The fit to all runs starts from that to a few, to save time.
-            process = GaussianProcessRegressor(kernel, normalize_y=True)
-            kernel = process.fit(cube[:rows], values[:rows]).kernel_
+        process = GaussianProcessRegressor(kernel, optimizer=optimizer).fit(cube, standard)
+    kernel = process.kernel_
 
     def bumps(nodes):
         return np.exp(
             -(((cube.T[..., None] - nodes) / kernel.k1.k2.length_scale[:, None, None]) ** 2) / 2
         )
 
-    nodes, weights = (each.astype(np.longdouble) for each in gauss(40))
+    kind = np.longdouble if kernel.k2.noise_level < 1e-4 else np.float64
+    nodes, weights = (each.astype(kind) for each in gauss(40))
     squares, means = [each * weights @ each.T for each in bumps(nodes)], bumps(nodes) @ weights
-    dual, whole = process.alpha_.astype(np.longdouble), functools.reduce(np.multiply, squares)
+    dual, whole = process.alpha_.astype(kind), functools.reduce(np.multiply, squares)
     variance = dual @ whole @ dual - (dual @ means.prod(axis=0)) ** 2
     if np.finfo(dual.dtype).eps * (dual @ dual) * whole.mean() < 1e-8 * variance:
         return [
@@ -198,9 +228,7 @@ def main() -> None:
     for name in sys.argv[1:] or FUNCTIONS:
         problem = FUNCTIONS[name]()
         own, sampled = error(ours, problem, range(4)), error(salib, problem, range(8))
-        chaos = min(
-            error(functools.partial(openturns, norm=q), problem, [0, 1]) for q in (0.6, 1.0)
-        )
+        chaos = min(error(functools.partial(openturns, norm=q), problem, [0]) for q in (0.6, 1.0))
         process = error(scikit_learn, problem, range(2))
         rows.append([name, own, chaos, process, sampled, own / min(chaos, process), own / sampled])
     header = ["Function", "chordwalk", "OpenTURNS", "scikit-learn", "SALib"]
