@@ -1,4 +1,4 @@
-"""Feed each parser mutations of valid files: python bench/fuzz.py SECONDS [PARSER ...] [--seed N].
+"""Feed each parser mutations of valid files: python bench/fuzz.py [PARSER ...] [--seconds S].
 
 A case may be read, or refused with a ChordwalkError. Any other exception, a warning, a crash or a
 hang is a fault, and its file is kept. Each parser runs in its own process, under a cap on memory.
@@ -162,10 +162,10 @@ def _give_up(*_: object) -> None:
     raise Hang
 
 
-def _fuzz(name: str, seconds: float, seed: int, folder: Path, results: Any) -> None:
+def _fuzz(name: str, seconds: int, seed: int, folder: Path, results: Any) -> None:
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
     # Compiled code that never returns hears no alarm, and is ended by this limit.
-    limit = int(seconds) + 3 * HANG_SECONDS
+    limit = seconds + 3 * HANG_SECONDS
     resource.setrlimit(resource.RLIMIT_CPU, (limit, limit))
     signal.signal(signal.SIGPROF, _give_up)
     parser, rng = PARSERS[name], random.Random(seed)
@@ -198,13 +198,13 @@ def _fuzz(name: str, seconds: float, seed: int, folder: Path, results: Any) -> N
                 print(f"{kept}: {place}: {str(error)[:120]}", file=sys.stderr)
         signal.setitimer(signal.ITIMER_PROF, 0)
         path.write_bytes(data)
-    results.put([counts["cases"], counts["read"], len(faults)])
+    results.put([f"{counts['cases']:,}", f"{counts['read']:,}", len(faults)])
 
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("seconds", type=float, help="CPU seconds for each parser")
     options.add_argument("parsers", nargs="*", help=", ".join(PARSERS))
+    options.add_argument("--seconds", type=int, default=600, help="of CPU time, for each parser")
     options.add_argument("--seed", type=int, default=0)
     asked = options.parse_args()
     context, rows = multiprocessing.get_context("spawn"), []
@@ -216,12 +216,12 @@ def main() -> None:
         child.start()
         child.join()
         crash = ["", "", f"exit {child.exitcode}; the case is in {folder}"]
-        rows.append([name, *(crash if child.exitcode else results.get())])
+        rows.append([name, asked.seconds, *(crash if child.exitcode else results.get())])
         print(*rows[-1], file=sys.stderr)
         if rows[-1][-1] == 0:
             shutil.rmtree(folder)
-    title = f"Fuzzing, {asked.seconds:g} CPU seconds a parser, seed {asked.seed}"
-    print_table(title, ["Parser", "Cases", "Read", "Kinds of fault"], rows)
+    header = ["Parser", "CPU seconds", "Cases", "Read", "Kinds of fault"]
+    print_table("Fuzzing the parsers", header, rows)
     sys.exit(any(row[-1] for row in rows))
 
 
