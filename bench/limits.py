@@ -76,6 +76,11 @@ def program(size: int) -> Work:
     return reading("model.lp", f"Minimize\n x0\nSubject To\n{rows}End\n")
 
 
+def columns(size: int) -> Work:
+    lines = "".join(f"    x{index} total 1\n" for index in range(size))
+    return reading("model.mps", f"NAME\nROWS\n N cost\n L total\nCOLUMNS\n{lines}RHS\nENDATA\n")
+
+
 def forbidden(variables: int, states: int) -> Work:
     space = dict.fromkeys(names(variables), range(states))
     return sampling(cw.Discrete, space, forbidden=[dict.fromkeys(space, 0)])
@@ -97,13 +102,13 @@ def plotting(kind: str, count: int) -> Work:
     return partial(cw.diagnose(normals(2, 20, count)).plot, kind, names(count))
 
 
-def polynomial(degree: int) -> Work:
-    points = normals(7000, 110)
+def polynomial(degree: int, variables: int = 110) -> Work:
+    points = normals(7000, variables)
     return partial(cw.importance, points, points[:, 0], degree=degree, search=False)
 
 
-def polynomial_terms(count: int) -> Work:
-    return polynomial(next(degree for degree in range(30) if math.comb(110 + degree, 110) >= count))
+def cubic(terms: int) -> Work:
+    return polynomial(3, next(n for n in range(200) if math.comb(n + 3, 3) >= terms))
 
 
 def variation(body: str) -> Work:
@@ -186,6 +191,7 @@ LIMITS: list[tuple[str, int | None, tuple[int, int], Callable[[int], Work]]] = [
         lambda n: partial(cw.Polytope.parse, [" + ".join(names(n)) + " <= 1"]),
     ),
     ("Polytope: variables in an LP file", 50_000, (50_001, 10**6), program),
+    ("Polytope: variables in an MPS file", 50_000, (50_001, 10**6), columns),
     (
         "Polytope: rows",
         10**6,
@@ -263,6 +269,7 @@ LIMITS: list[tuple[str, int | None, tuple[int, int], Callable[[int], Work]]] = [
     ),
     ("importance: states", 500, (501, 200_000), lambda n: partial(cw.importance, labelled(n), "y")),
     ("importance: degree", 30, (31, 10**9), polynomial),
+    ("importance: terms of a cubic", 6000, (6545, 234_136), cubic),
     ("sobol: inputs", 5000, (5001, 500_000), lambda n: partial(cw.sobol, first, ranges(n))),
     (
         "sobol: states",
@@ -329,8 +336,6 @@ LIMITS: list[tuple[str, int | None, tuple[int, int], Callable[[int], Work]]] = [
         lambda n: variation("<Stochastic>" * n + "</Stochastic>" * n),
     ),
 ]
-# Past these, the manual promises a smaller job with a note, and no refusal.
-FALLBACKS = [("importance: terms of the polynomial", 6000, (6216, 234_136), polynomial_terms)]
 
 
 def attempt(request: Callable[[int], Work], size: int) -> tuple[float, str, str]:
@@ -345,7 +350,8 @@ def attempt(request: Callable[[int], Work], size: int) -> tuple[float, str, str]
             signal.alarm(PATIENCE_SECONDS)
             began = time.perf_counter()
             try:
-                outcome, message = "accepted", getattr(call(), "notes", "")
+                call()
+                outcome, message = "accepted", ""
             except Exception as error:
                 outcome, message = type(error).__name__, error
             return time.perf_counter() - began, outcome, str(message)[:200]
@@ -357,30 +363,29 @@ def attempt(request: Callable[[int], Work], size: int) -> tuple[float, str, str]
 
 def rows(words: list[str], failures: list[str]) -> Iterator[list[object]]:
     refusals = {kind.__name__ for kind in (cw.ChordwalkError, *cw.ChordwalkError.__subclasses__())}
-    for limits, wanted in (LIMITS, refusals), (FALLBACKS, {"accepted"}):
-        for what, limit, sizes, request in limits:
-            if not any(word in what for word in words):
-                continue
-            row: list[object] = [what, f"{limit:,}" if limit else "memory"]
-            for size in sizes:
-                seconds, outcome, message = attempt(request, size)
-                print(f"{what}, {size:,}: {message}", file=sys.stderr)
-                if outcome not in wanted or seconds > PROMPT_SECONDS:
-                    failures.append(f"{what}, {size:,}")
-                    outcome = f"**{outcome}**"
-                row += [f"{size:,}" if size < 10**13 else f"{size:.0e}"]
-                row += [f"{seconds:.3f}" if seconds < math.inf else "", outcome]
-            yield row
+    for what, limit, sizes, request in LIMITS:
+        if not any(word in what for word in words):
+            continue
+        row: list[object] = [what, f"{limit:,}" if limit else "memory"]
+        for size in sizes:
+            seconds, outcome, message = attempt(request, size)
+            print(f"{what}, {size:,}: {message}", file=sys.stderr)
+            refused = outcome in refusals
+            if not refused or seconds > PROMPT_SECONDS:
+                failures.append(f"{what}, {size:,}")
+            row += [f"{size:,}" if size < 10**13 else f"{size:.0e}"]
+            row += [f"{seconds:.3f}" if refused else f"**{outcome}**"]
+        yield row
 
 
 def main() -> None:
     for name in cw.__all__:
         getattr(cw, name)  # Imports it, which is no part of a refusal.
     failures: list[str] = []
-    header = ["Size", "Limit", "Just past", "Seconds", "Outcome", "Far past", "Seconds", "Outcome"]
+    header = ["Size", "Limit", "Just past", "Seconds", "Far past", "Seconds"]
     print_table("Refusals past a limit", header, rows(sys.argv[1:] or [""], failures))
     if failures:
-        print("\nNot refused within a second:", "; ".join(failures))
+        sys.exit(f"Not refused within a second: {'; '.join(failures)}")
 
 
 if __name__ == "__main__":

@@ -103,3 +103,21 @@ def test_one_odd_letter_anywhere_is_decoded(tmp_path, encoding, word):
     for text in f"{word},y\n1,2\n", "1,5;2\n" * 40_000 + word:
         (tmp_path / "a").write_bytes(text.encode(encoding))
         assert read_text(tmp_path / "a") == text
+
+
+def test_a_long_program_with_too_many_variables_is_refused_by_its_start(tmp_path):
+    names = [f"variable_{index}" for index in range(400_000)]
+    (tmp_path / "a.lp").write_text("Minimize\n " + "\n + ".join(names) + "\nnot LP at all <<<")
+    (tmp_path / "a.mps").write_text("ROWS\n N c\nCOLUMNS\n " + " c 1\n ".join(names))
+    for name in "a.lp", "a.mps":
+        with pytest.raises(cw.LimitExceeded, match="more than 50,000 variables"):
+            cw.read(tmp_path / name)
+    with pytest.raises(cw.LimitExceeded, match="more than 50,000 variables"):
+        cw.Polytope.parse(" + ".join(names) + " ?")
+
+
+def test_labels_and_comments_are_not_counted_as_variables(tmp_path):
+    rows = "".join(f" row{n}  : x + {n}y <= 1 \\ {'remark' * 12}{n}\n" for n in range(1, 60_001))
+    assert len(rows) > 6e6
+    (tmp_path / "a.lp").write_text(f"Minimize\n x\nSubject To\n{rows}End\n")
+    assert cw.read(tmp_path / "a.lp").matrix.shape == (60_000, 2)

@@ -27,6 +27,7 @@ _SINGLE = "DeterministicSingleParameterDistribution"
 _MULTI = "DeterministicMultiParameterDistribution"
 # The input that numbers the value sets, where nothing else can tie their parameters together.
 _SET_NUMBER = "(value set of {})"
+_FIRST_SETS = 5000
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 Factors = dict[Any, np.ndarray]
@@ -108,6 +109,8 @@ def _deterministic(node: Node) -> ScenarioInputs:
             runs *= len(values.states)
         else:
             sets = child.child("ValueSetDistribution").children("ParameterValueSet")
+            if len(sets) > 2 * _FIRST_SETS:  # If these are too many, the rest need not be read.
+                _value_sets(sets[:_FIRST_SETS], {})
             pairs += _value_sets(sets, factors).items()
             runs *= len(sets)
     space = ScenarioInputs(_distinct(node, pairs), factors=factors)
@@ -163,7 +166,7 @@ def _ties(
 
 def _too_many(sets: int, names: list[str]) -> LimitExceeded:
     return LimitExceeded(
-        f"The {sets:,} value sets of {listing(names)} are too many to sample from: the sets times "
+        f"Even {sets:,} value sets of {listing(names)} are too many to sample from: the sets times "
         f"a parameter's distinct values may be {MAX_ENTRIES:,}, which is 4,096 sets of continuous "
         "values. Split the file, or read the distribution from which they were drawn."
     )

@@ -1,6 +1,7 @@
 """The feasible region of a linear program in LP or MPS format. The objective is ignored."""
 
 import functools
+import itertools
 import re
 import tempfile
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from chordwalk.errors import InvalidFile, listing
+from chordwalk.spaces.linear import MAX_VARIABLES, too_many_variables
 from chordwalk.spaces.polytope import Polytope
 
 # HiGHS reads on after these, but what it has read is not what the file says.
@@ -23,6 +25,10 @@ _FIXED_LINE = re.compile(
     re.MULTILINE,
 )
 _DIVIDED = re.compile(r"(.+)/[\d.]+")
+_PLAIN_NAME = re.compile(r"[A-Za-z_][^:+*/^<>=-]*")
+# HiGHS reads so many characters in about half a second.
+_QUICKLY_READ = 6_000_000
+_MOST_KEYWORDS = 100
 
 
 class _SpacesInNames(InvalidFile):
@@ -31,6 +37,8 @@ class _SpacesInNames(InvalidFile):
 
 def read_program(text: str, extension: str) -> Polytope:
     text, kind = text.replace(_GLUE, " "), extension[1:].upper()
+    if len(text) > _QUICKLY_READ and _fewest_variables(text, kind) > MAX_VARIABLES:
+        raise too_many_variables("The program has")
     (_refuse_decimal_commas if kind == "LP" else _refuse_missing_numbers)(text)
     try:
         model, glued = _through_highs(text, kind), False
@@ -60,6 +68,17 @@ def read_program(text: str, extension: str) -> Polytope:
         names=names,
         row_names=rows or [f"row {i}" for i in range(model.num_row_)],
     )
+
+
+def _fewest_variables(text: str, kind: str) -> int:
+    """A lower bound from the start of a long file, since HiGHS cannot be stopped as it reads."""
+    if kind == "MPS":
+        section = text.partition("\nCOLUMNS")[2][:_QUICKLY_READ]
+        columns = re.split(r"\n\s*(?:RHS|RANGES|BOUNDS)\b", section, maxsplit=1, flags=re.I)[0]
+        return len(set(re.findall(r"\n +(\S+)", columns))) - _MOST_KEYWORDS
+    words = re.sub(r"\\.*", "", text[:_QUICKLY_READ]).split()
+    unlabelled = {word for word, after in itertools.pairwise(words) if after[0] != ":"}
+    return sum(map(bool, map(_PLAIN_NAME.fullmatch, unlabelled))) - _MOST_KEYWORDS
 
 
 def _through_highs(text: str, kind: str) -> highspy.HighsLp:

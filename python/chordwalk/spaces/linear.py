@@ -3,12 +3,13 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from chordwalk.errors import InvalidInput, unknown
+from chordwalk.errors import InvalidInput, LimitExceeded, unknown
 
 MAX_NESTING = 100
+MAX_VARIABLES = 50_000
 # Products of a coefficient and a value must neither overflow nor vanish.
 _SMALLEST, _LARGEST = 1e-100, 1e100
 
@@ -46,18 +47,22 @@ def parse_constraints(
     if not isinstance(texts, Iterable):
         raise InvalidInput(f"Constraints must be a list of texts, not {texts!r}.")
     known = None if names is None else set(names)
-    constraints = []
+    constraints, used = [], set[str]()
     for text in texts.splitlines() if isinstance(texts, str) else texts:
         if not isinstance(text, str):
             raise InvalidInput(f"A constraint must be text such as 'x + y <= 1', not {text!r}.")
         if text.strip():
-            constraints += _Parser(text.strip()).constraints()
+            constraints += _Parser(text.strip(), used, known or ()).constraints()
     for constraint in constraints:
         for name in constraint.coefficients:
             if known is not None and name not in known:
                 problem = unknown("variable", name, names or ())
                 raise InvalidInput(f"In the constraint {constraint.text!r}: {problem}")
     return constraints
+
+
+def too_many_variables(subject: str) -> LimitExceeded:
+    return LimitExceeded(f"{subject} more than {MAX_VARIABLES:,} variables, which is the limit.")
 
 
 def _add(total: _Sum, other: _Sum, sign: float) -> _Sum:
@@ -67,31 +72,40 @@ def _add(total: _Sum, other: _Sum, sign: float) -> _Sum:
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        found = [(str(m.lastgroup), m.group()) for m in _TOKEN.finditer(text.translate(_SIGNS))]
-        self.tokens = [("end", ""), *reversed(found)]
+    def __init__(self, text: str, used: set[str], known: Collection[str]) -> None:
+        """The names that the text holds are added to `used`, which may not outgrow the limit."""
+        self.text, self.used, self.most = text, used, max(MAX_VARIABLES, len(known))
+        self.matches = _TOKEN.finditer(text.translate(_SIGNS))
+        self.kind: str | None = None
+        self.token = ""
+        self.advance()
+
+    def advance(self) -> str:
+        """Returns the token that it passes. The last is empty."""
+        passed, found = self.token, next(self.matches, None)
+        self.kind, self.token = (found.lastgroup, found[0]) if found else (None, "")
+        return passed
 
     def error(self, problem: str) -> InvalidInput:
         shown = self.text if len(self.text) < 200 else self.text[:200] + "..."
         return InvalidInput(f"Cannot read the constraint {shown!r}: {problem}.")
 
     def unexpected(self, wanted: str) -> InvalidInput:
-        token = self.tokens[-1][1]
+        token = self.token
         if token in ("^", "**"):
             return self.error("a power is not linear")
         hint = " (write decimals with a point)" if token == "," else ""
         return self.error(f"expected {wanted}, found {repr(token) if token else 'the end'}{hint}")
 
     def take(self, symbols: Iterable[str]) -> str | None:
-        return self.tokens.pop()[1] if self.tokens[-1][1] in symbols else None
+        return self.advance() if self.token in symbols else None
 
     def constraints(self) -> list[Constraint]:
         sides, senses = [self.sum(0)], []
         while symbol := self.take(_SENSES):
             senses.append(_SENSES[symbol])
             sides.append(self.sum(0))
-        if not senses or self.tokens[-1][0] != "end":
+        if not senses or self.token:
             raise self.unexpected("<=, >= or =")
         found = []
         for sense, (left, right) in zip(senses, itertools.pairwise(sides), strict=True):
@@ -111,7 +125,7 @@ class _Parser:
 
     def sum(self, depth: int) -> _Sum:
         total = self.product(depth)
-        while self.tokens[-1][1] in ("+", "-"):
+        while self.token in ("+", "-"):
             _add(total, self.product(depth), 1)
         return total
 
@@ -119,8 +133,8 @@ class _Parser:
         total, scale = self.factor(depth), 1.0
         while True:
             symbol = self.take(("*", "/"))
-            kind, token = self.tokens[-1]
-            if not symbol and not (total.keys() == {None} and (kind == "name" or token == "(")):
+            follows = self.kind == "name" or self.token == "("
+            if not symbol and not (follows and total.keys() == {None}):
                 return _add({}, total, scale)  # Only a number may lead without a sign, as in 2x.
             other = self.factor(depth)
             if symbol != "/" and total.keys() == {None}:
@@ -135,14 +149,16 @@ class _Parser:
         sign = 1.0
         while symbol := self.take(("+", "-")):
             sign = -sign if symbol == "-" else sign
-        kind, token = self.tokens[-1]
-        if kind == "number":
-            return {None: sign * float(self.tokens.pop()[1])}
-        if kind == "name":
-            self.tokens.pop()
-            if self.tokens[-1][1] == "(":
+        if self.kind == "number":
+            return {None: sign * float(self.advance())}
+        if self.kind == "name":
+            token = self.advance()
+            if self.token == "(":
                 raise self.error(f"{token}(...) is not linear; put an odd name in `backticks`")
-            return {token.strip("`"): sign}
+            self.used.add(name := token.strip("`"))
+            if len(self.used) > self.most:
+                raise too_many_variables("The constraints have")
+            return {name: sign}
         if not self.take(("(",)):
             raise self.unexpected("a number or a variable")
         if depth >= MAX_NESTING:

@@ -11,14 +11,13 @@ from scipy import sparse
 
 from chordwalk.arrays import Floats, as_floats
 from chordwalk.errors import InvalidInput, LimitExceeded, listing
-from chordwalk.spaces.linear import Constraint, parse_constraints
+from chordwalk.spaces.linear import MAX_VARIABLES, Constraint, parse_constraints
 
 if TYPE_CHECKING:
     from chordwalk.spaces.preparation.reduction import Reduced
     from chordwalk.spaces.preparation.rounding import Rounded
     from chordwalk.spaces.preparation.system import System
 
-MAX_VARIABLES = 50_000
 MAX_ROWS = 1_000_000
 
 # A point may pass a limit by this fraction of the row's terms, which rounding alone can cause.
