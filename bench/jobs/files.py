@@ -20,7 +20,7 @@ from scipy import sparse
 
 import chordwalk as cw
 from chordwalk.formats.output import write_draws
-from chordwalk.formats.tables import read_table
+from chordwalk.formats.runs import read_runs
 from jobs import inputs
 from jobs.trial import Feature, Job, Work, by
 
@@ -156,7 +156,7 @@ def chains_csv(shape: inputs.Shape) -> Job:
     csv.write_csv(arrow(draws), path)
     options = csv.ReadOptions(use_threads=False, block_size=2**24)
     peers = {
-        "PyArrow, which chordwalk calls": lambda: values(csv.read_csv(path, options)),
+        "PyArrow": lambda: values(csv.read_csv(path, options)),
         "pandas, inexact": lambda: pd.read_csv(path).iloc[:, 2:].to_numpy(),
     }
     return draws_job(path, draws, peers, 1e-9)
@@ -200,7 +200,7 @@ def table(path: str, rows: int) -> Job:
     if path.endswith(".csv"):
         frame.to_csv(path, index=False)
         peers = {
-            "PyArrow, which chordwalk calls": lambda: csv.read_csv(path).to_pandas(),
+            "PyArrow": lambda: csv.read_csv(path).to_pandas(),
             "pandas": partial(pd.read_csv, path),
         }
     else:
@@ -210,7 +210,7 @@ def table(path: str, rows: int) -> Job:
     def check(found: pd.DataFrame) -> bool:
         return found.shape == frame.shape and np.allclose(found["y"], frame["y"])
 
-    return Job(by(*frame.shape), partial(read_table, path), peers, check)
+    return Job(by(*frame.shape), lambda: read_runs(path, ["y"]).frame, peers, check)
 
 
 def writing(path: str, peer: str, write: Callable[..., object], shape: inputs.Shape) -> Job:

@@ -11,7 +11,6 @@ from scipy import stats
 
 import chordwalk as cw
 from chordwalk.diagnostics.agreement import Status, check_agreement, rank_summaries
-from chordwalk.diagnostics.drawset import DrawSet
 from chordwalk.diagnostics.quantities import Quantities
 
 SHAPES = {
@@ -108,14 +107,6 @@ def test_layout_threads_and_subsets_change_nothing(ar1):
     for field in ("rhat_limit", "ess_bulk", "ess_tail"):
         assert (part.summary[field][[2, 33]] == whole.summary[field][[2, 33]]).all()
     assert list(part.status[[2, 33]]) == [Status.OK, Status.CHAINS_DISAGREE]
-    assert np.isinf(part.variable_ess).sum() == 68
-
-
-def test_variable_ess_is_that_of_the_worst_state(ar1):
-    draws = np.dstack([np.digitize(ar1(0.8, (4, 800)), [-1, 1]), np.zeros((4, 800, 2))])
-    fixed = np.array([False, True, False])
-    found = check_agreement(DrawSet(draws, ("a", "b", "c"), {"a": tuple("wxyz")}, fixed))
-    assert list(found.variable_ess) == [found.ess[:3].min(), np.inf, 0]
 
 
 def test_instruction_sets_agree_and_nothing_heavy_is_imported():

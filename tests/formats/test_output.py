@@ -10,9 +10,9 @@ from hypothesis.extra.numpy import arrays
 
 import chordwalk as cw
 from chordwalk.formats.output import check_output, write_draws, write_table
-from chordwalk.formats.tables import read_table
 from chordwalk.formulas import escape, unescape
 from toy import Toy, toy_kind  # noqa: F401
+from whole_table import read_table
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 ODD = ["=1+1", "+x", "-y", "@z", "'=q", 'say "hi"', "a,b", "a;=2", "# one", "<script>", "θ₁", "NA"]

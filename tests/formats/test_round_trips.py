@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import chordwalk as cw
 from chordwalk.formats.output import write_draws, write_table
-from chordwalk.formats.tables import read_table
 from chordwalk.sampling.sampler import Variables
+from whole_table import read_table
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=25, database=None)
 WORDS = "chain draw iter step run value name lp__ a__ x0 x1 chain1 chain2 NA None - 0 1 2.5 Total"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import chordwalk as cw
 from chordwalk._core import tables
-from chordwalk.formats.tables import read_table
+from whole_table import read_table
 
 CLEAN = "größe,kind,y\n1234.5,a,-2\n0.25,None,3\n7,a,4.5\n"
 EXPECTED = {"größe": [1234.5, 0.25, 7], "kind": ["a", "None", "a"], "y": [-2, 3, 4.5]}

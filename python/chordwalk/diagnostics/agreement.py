@@ -113,16 +113,6 @@ class Agreement:
         return np.minimum(self.ess_bulk, self.ess_tail)
 
     @property
-    def variable_ess(self) -> Floats:
-        """The smallest ESS of each variable. It is infinite where there is nothing to estimate,
-        and zero where there should be and no figure can be given."""
-        ess = self.ess
-        unknown = np.where(self.status < Status.OK, 0, np.inf)
-        smallest = np.full(len(self.source.names), np.inf)
-        np.minimum.at(smallest, self.quantities.variables, np.where(np.isnan(ess), unknown, ess))
-        return smallest
-
-    @property
     def converged(self) -> bool:
         return not (self.source.doubts or self._all_constant or self.status.min() < Status.OK)
 

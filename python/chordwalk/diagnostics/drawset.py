@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from chordwalk.arrays import Floats, Mask, as_floats
+from chordwalk.diagnostics.tabular import in_chains, require_category, sampler_columns
 from chordwalk.display import Result, View
-from chordwalk.errors import InvalidInput, LimitExceeded, listing
+from chordwalk.errors import InvalidInput, listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +24,6 @@ _Figures = TypeVar("_Figures", bound="DataclassInstance")
 
 CHAIN_COLUMNS = frozenset({"chain", "chain_id"})
 DRAW_COLUMNS = frozenset({"draw", "iteration", "iter"})
-MOST_STATES = 1000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -72,18 +72,6 @@ def divergence_doubts(count: int) -> tuple[str, ...]:
         f"The sampler reported divergent transitions ({count:,}), so the draws may be biased. "
         "Raise its target acceptance rate, or reparameterise the model.",
     )
-
-
-def without_sampler_columns(frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-    """Of Stan's columns, the model's and lp__, and how many transitions diverged."""
-    columns = {str(name).lower(): name for name in frame.columns}
-    if "lp__" not in columns:
-        return frame, 0
-    divergences = (frame[columns["divergent__"]] == 1).sum() if "divergent__" in columns else 0
-    internal = [
-        name for name in frame.columns if str(name).endswith("__") and name != columns["lp__"]
-    ]
-    return frame.drop(columns=internal), int(divergences)
 
 
 def as_drawset(source: Any) -> DrawSet:
@@ -251,12 +239,7 @@ def _encode(name: Any, labels: Any) -> tuple[Floats, tuple[Any, ...]]:
     import pandas as pd
 
     column = pd.Categorical(labels)
-    # Labels that hardly repeat are identifiers, or numbers that were read as text.
-    if len(column.categories) > min(MOST_STATES, max(20, len(column) // 2)):
-        raise LimitExceeded(
-            f"{name} holds {len(column.categories):,} different labels, such as "
-            f"{column.categories[-1]!r}: too many for a category. Make it numbers, or leave it out."
-        )
+    require_category(name, column.categories.tolist(), len(column))
     return np.where(column.codes < 0, np.nan, column.codes), tuple(column.categories)
 
 
@@ -278,19 +261,14 @@ def _from_frame(frame: pd.DataFrame) -> DrawSet:
         return found
 
     chains, steps = pop(CHAIN_COLUMNS), pop(DRAW_COLUMNS)
-    frame, divergences = without_sampler_columns(frame)
+    internal, divergences = sampler_columns(frame.columns, frame.__getitem__)
+    frame = frame.drop(columns=internal) if internal else frame
     codes, labels = pd.factorize(pd.Index(np.ones(len(frame), int) if chains is None else chains))
     if (codes < 0).any():
         raise InvalidInput(f"Row {frame.index[codes < 0][0]} does not say its chain.")
-    lengths = np.bincount(codes, minlength=1).tolist()
-    _require_equal_lengths(lengths)
+    _require_equal_lengths(np.bincount(codes).tolist())
     numbered = steps is not None and pd.api.types.is_numeric_dtype(steps)
-    order = np.lexsort((np.asarray(steps, dtype=float), codes) if numbered else (codes,))
-    if numbered and (np.diff(np.asarray(steps)[order].reshape(len(lengths), -1)) == 0).any():
-        raise InvalidInput(
-            "A draw's number occurs twice in one chain. "
-            "If the rows hold several chains, say which in a column named chain."
-        )
+    steps = np.asarray(steps, dtype=float) if numbered else np.arange(len(frame))
 
     categories = {}
     if any(dtype.kind == "c" for dtype in set(frame.dtypes)):
@@ -301,11 +279,8 @@ def _from_frame(frame: pd.DataFrame) -> DrawSet:
             if not pd.api.types.is_numeric_dtype(column):
                 encoded, categories[str(name)] = _encode(name, column)
                 frame.isetitem(place, encoded)
-    values = frame.to_numpy(dtype=float, na_value=np.nan)
-    if (np.diff(order) != 1).any():
-        values = values[order]
     return DrawSet(
-        values.reshape(len(lengths), lengths[0], values.shape[1]),
+        in_chains(frame.to_numpy(dtype=float, na_value=np.nan), codes, steps),
         tuple(map(str, frame.columns)),
         categories,
         doubts=divergence_doubts(divergences),

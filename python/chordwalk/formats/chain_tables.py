@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chordwalk.arrays import Floats, Indices
-from chordwalk.diagnostics.drawset import MOST_STATES, DrawSet
-from chordwalk.errors import InvalidFile, LimitExceeded
+from chordwalk.diagnostics.drawset import DrawSet
+from chordwalk.diagnostics.tabular import in_chains, require_category, starts_a_draw
+from chordwalk.errors import InvalidFile
 from chordwalk.formats.cells import Cells, label, lookalikes
 from chordwalk.formats.coda import unequal_lengths
 from chordwalk.formats.columns import folded, is_counter, take_keys
@@ -57,15 +58,8 @@ def chains_in(sheet: Sheet, *, trim: bool) -> DrawSet:
 
 def _values(sheet: Sheet, names: list[str]) -> tuple[Floats, list[str], dict[str, tuple[Any, ...]]]:
     values, categories = sheet.numbers(names)
-    # Labels that hardly repeat are identifiers, unless a sampler drew them from many states.
-    half = len(values) // 2
-    most = max(MOST_STATES, half) if sheet.is_sampled else min(MOST_STATES, max(20, half))
     for name, states in categories.items():
-        if len(states) > most:
-            raise LimitExceeded(
-                f"{sheet.source}: {name} holds {len(states):,} different labels, such as "
-                f"{states[-1]!r}: too many for a category. Make it numbers, or leave it out."
-            )
+        require_category(f"{sheet.source}: {name}", states, len(values), sampled=sheet.is_sampled)
         # A sampler draws a state again and again. A slip of the hand stands alone.
         for pair in () if sheet.is_verbatim(name) else lookalikes(states):
             if any(np.sum(values[:, names.index(name)] == states.index(s)) == 1 for s in pair):
@@ -98,13 +92,7 @@ def _counts_again(column: NDArray[Any]) -> bool:
 
 
 def _repeats(chains: Indices, steps: NDArray[Any]) -> bool:
-    return not _starts_a_draw(chains, steps, np.lexsort((steps, chains))).all()
-
-
-def _starts_a_draw(chains: Indices, steps: NDArray[Any], order: Indices) -> NDArray[np.bool_]:
-    """For the rows in this order, whether each belongs to another draw than the one before."""
-    chains, steps = chains[order], steps[order]
-    return np.append(True, (chains[1:] != chains[:-1]) | (steps[1:] != steps[:-1]))
+    return not starts_a_draw(chains, steps, np.lexsort((steps, chains))).all()
 
 
 def _from_long_form(sheet: Sheet, names: list[str], chains: Cells, steps: NDArray[Any]) -> _Rows:
@@ -114,7 +102,7 @@ def _from_long_form(sheet: Sheet, names: list[str], chains: Cells, steps: NDArra
     if any(each is None or each != each for each in variables.distinct):
         raise InvalidFile(f"{sheet.source}: a row has a value, but no name of a variable.")
     order = np.lexsort((steps, chains.codes))
-    starts = _starts_a_draw(chains.codes, steps, order)
+    starts = starts_a_draw(chains.codes, steps, order)
     shape = int(starts.sum()), len(variables.distinct)
     require_memory(9 * shape[0] * shape[1], f"Reading {sheet.source}", "Split the file.")
     cells = np.cumsum(starts) - 1, variables.codes[order]
@@ -149,22 +137,11 @@ def recode(codes: Floats, own: Sequence[Any], states: Sequence[Any]) -> None:
 
 
 def _arranged(rows: _Rows, source: str, trim: bool) -> DrawSet:
-    """Rows that are in order already, as nearly all files have them, are not copied."""
-    values, chains, steps = rows.values, rows.chains.codes, rows.steps
-    lengths = np.bincount(chains)
-    if (shortest := lengths.min()) < lengths.max() and not trim:
+    lengths = np.bincount(rows.chains.codes)
+    if lengths.min() < lengths.max() and not trim:
         raise unequal_lengths(f"The chains in {source}", lengths.tolist())
-    onward = (chains[1:] > chains[:-1]) | ((chains[1:] == chains[:-1]) & (steps[1:] > steps[:-1]))
-    if shortest < lengths.max() or not onward.all():
-        order = np.lexsort((steps, chains))
-        if not _starts_a_draw(chains, steps, order).all():
-            raise InvalidFile(
-                f"{source}: a draw's number occurs twice in one chain. "
-                "If the rows hold several chains, say which in a column named chain."
-            )
-        values = values[order[np.cumsum(lengths)[:, None] - shortest + np.arange(shortest)]]
     return DrawSet(
-        values.reshape(len(lengths), shortest, len(rows.names)),
+        in_chains(rows.values, rows.chains.codes, rows.steps),
         tuple(rows.names),
         rows.categories,
         chain_names=tuple(map(str, rows.chains.distinct)),

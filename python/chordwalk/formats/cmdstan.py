@@ -4,8 +4,7 @@ import math
 import re
 from dataclasses import replace
 
-import numpy as np
-
+from chordwalk.diagnostics.tabular import sampler_columns
 from chordwalk.errors import InvalidFile
 from chordwalk.formats.columns import folded, is_key
 from chordwalk.formats.sheet import Sheet
@@ -47,11 +46,8 @@ def without_sampler_columns(sheet: Sheet) -> tuple[Sheet, int]:
     names = list(sheet.columns)
     if list(map(folded, names[: len(_NUTS)])) == list(map(folded, _NUTS)):
         sheet = sheet.renamed({n: f"{own}__" for n, own in zip(names, _NUTS, strict=False)})
-    marked = {name.lower(): name for name in sheet.columns if name.endswith("__")}
-    if marked.pop("lp__", None) is None:
-        return sheet, 0
-    divergent = sheet.column(marked["divergent__"]) if "divergent__" in marked else 0
+    marked, divergences = sampler_columns(sheet.columns, sheet.column)
     # CmdStanPy numbers its rows in chain__ and iter__.
-    internal = {name for name in marked.values() if not is_key(name)}
+    internal = {name for name in marked if not is_key(name)}
     kept = {name: column for name, column in sheet.columns.items() if name not in internal}
-    return replace(sheet, columns=kept), int(np.sum(divergent == 1))
+    return replace(sheet, columns=kept), divergences

@@ -1,10 +1,8 @@
 """The reader of users' tables: CSV, Excel and Parquet, gzipped or not."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,16 +12,8 @@ from chordwalk.formats.cells import LABEL_COLUMNS, Cells
 from chordwalk.formats.sheet import Column, Sheet
 from chordwalk.formats.text import extension, read_bytes, read_utf8, require_room
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
-
-
-def read_table(path: PathLike, *, sheet: str | None = None) -> pd.DataFrame:
-    """The table in a file, as columns of floats or labels, indexed by the rows' numbers there."""
-    return only_sheet(read_sheets(path, sheet=sheet)).frame()
 
 
 def read_sheets(path: PathLike, *, sheet: str | None = None) -> list[Sheet]:

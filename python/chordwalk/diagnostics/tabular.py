@@ -1,0 +1,56 @@
+"""Draws as the rows of a table: the rules that data frames and files share."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chordwalk.arrays import Floats, Indices, Mask
+from chordwalk.errors import InvalidInput, LimitExceeded
+
+MOST_STATES = 1000
+
+
+def sampler_columns(names: Iterable[Any], column: Callable[[Any], Any]) -> tuple[list[Any], int]:
+    """The columns that Stan adds to the model's and lp__, and how many transitions diverged."""
+    marked = {str(name).lower(): name for name in names if str(name).endswith("__")}
+    if marked.pop("lp__", None) is None:
+        return [], 0
+    divergent = column(marked["divergent__"]) if "divergent__" in marked else 0
+    return list(marked.values()), int(np.sum(divergent == 1))
+
+
+def require_category(name: Any, states: Sequence[Any], rows: int, *, sampled: bool = False) -> None:
+    """Labels that hardly repeat are identifiers, unless a sampler drew them from many states."""
+    most = max(MOST_STATES, rows // 2) if sampled else min(MOST_STATES, max(20, rows // 2))
+    if len(states) > most:
+        raise LimitExceeded(
+            f"{name} holds {len(states):,} different labels, such as {states[-1]!r}: "
+            "too many for a category. Make it numbers, or leave it out."
+        )
+
+
+def starts_a_draw(chains: Indices, steps: NDArray[Any], order: Indices) -> Mask:
+    """For the rows in this order, whether each belongs to another draw than the one before."""
+    chains, steps = chains[order], steps[order]
+    return np.append(True, (chains[1:] != chains[:-1]) | (steps[1:] != steps[:-1]))
+
+
+def in_chains(values: Floats, chains: Indices, steps: NDArray[Any]) -> Floats:
+    """Rows as (chains, draws, variables), with all chains cut to the shortest from the front.
+
+    Rows that are in order already, as nearly all tables have them, are not copied.
+    """
+    lengths = np.bincount(chains, minlength=1)
+    shortest = lengths.min()
+    onward = (chains[1:] > chains[:-1]) | ((chains[1:] == chains[:-1]) & (steps[1:] > steps[:-1]))
+    if shortest < lengths.max() or not onward.all():
+        order = np.lexsort((steps, chains))
+        if not starts_a_draw(chains, steps, order).all():
+            raise InvalidInput(
+                "A draw's number occurs twice in one chain. "
+                "If the rows hold several chains, say which in a column named chain."
+            )
+        values = values[order[np.cumsum(lengths)[:, None] - shortest + np.arange(shortest)]]
+    return values.reshape(len(lengths), shortest, values.shape[-1])
