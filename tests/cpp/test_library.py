@@ -94,6 +94,12 @@ def test_draws_equal_pythons(addressed, tmp_path, space, options):
 
 
 @on_address
+def test_a_stored_preparation_gives_uniform_draws(addressed, tmp_path):
+    (tmp_path / "walk").write_bytes((ROOT / "tests/stored/v1/triangle.chordwalk").read_bytes())
+    assert_moments(replay(addressed, tmp_path, 1000).draws, 1 / 3, 1 / 18)
+
+
+@on_address
 def test_another_seed_gives_other_uniform_draws(addressed, tmp_path):
     cw.export(simplex(), tmp_path / "walk", seed=1, chains=1)
     first, second = (replay(addressed, tmp_path, 1000, seed).draws for seed in (1, 2))
