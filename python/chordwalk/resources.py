@@ -2,7 +2,7 @@
 
 import functools
 import secrets
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import psutil
@@ -45,9 +45,15 @@ def choose_seed(seed: int | None) -> int:
 def _blas() -> Any:
     import scipy.linalg  # noqa: F401  SciPy brings its own BLAS, which must be loaded to be found.
 
-    return threadpoolctl.ThreadpoolController()
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
-    """BLAS rounds differently on each number of threads, and a seed must not depend on that."""
-    return _blas().limit(limits=1, user_api="blas")
+    """BLAS rounds differently on each number of threads, and a seed must not depend on that.
+
+    It gives what can restore the numbers, or None if they were 1 already.
+    """
+    # In a forked process, to set the number at all starts OpenBLAS's threads, which then spin.
+    if all(library.num_threads == 1 for library in _blas().lib_controllers):
+        return nullcontext()
+    return _blas().limit(limits=1)

@@ -44,8 +44,7 @@ class Scorer:
         executor: Any,
         blas_limit: Any,
     ) -> None:
-        threaded = (blas_limit.get_original_num_threads()["blas"] or 1) > 1
-        self._blas_limit = blas_limit if threaded else None
+        self._blas_limit = blas_limit
         self._workers = Workers(functools.partial(_run, model, names, categories), executor)
         self._names, self._categories = names, categories
         self._sign, self._budget, self._drop_failed = sign, budget, drop_failed
