@@ -2,6 +2,7 @@ from importlib import resources
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 import chordwalk as cw
 from harness import assert_uniform
@@ -61,3 +62,16 @@ def test_files_give_what_cobra_gives(core_model, tmp_path, suffix):
     assert (found.names, found.row_names) == (expected.names, expected.row_names)
     np.testing.assert_array_equal(found.matrix.toarray(), expected.matrix.toarray())
     np.testing.assert_array_equal(found.limits, expected.limits)
+
+
+@pytest.mark.parametrize("name", ["in__4__1", "in__00004__1", "x" * 242])
+def test_a_name_that_would_abort_the_solver_is_refused(tmp_path, name):
+    (tmp_path / "a.xml").write_text(
+        '<sbml xmlns="http://www.sbml.org/sbml/level3/version1/core" level="3" version="1"><model>'
+        f'<listOfReactions><reaction id="{name}"/></listOfReactions></model></sbml>'
+    )
+    model = {"rxns": np.array([name.replace("__", "\x04")], object), "mets": ["a"], "S": [[1]]}
+    savemat(tmp_path / "a.mat", {"model": model | {"lb": [0], "ub": [1]}})
+    for file in "a.xml", "a.mat":
+        with pytest.raises(cw.InvalidFile, match="control character, or is too long"):
+            cw.read(tmp_path / file)

@@ -3,9 +3,13 @@
 import io
 import json
 import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
+
+import numpy as np
 
 from chordwalk.errors import InvalidFile, import_extra
 from chordwalk.formats.text import extension, read_bytes, read_text, read_utf8
@@ -14,6 +18,9 @@ from chordwalk.spaces.linear import Constraint
 from chordwalk.spaces.polytope import Polytope
 
 _FBC = "{http://www.sbml.org/sbml/level3/version1/fbc/version2}"
+_CONTROL = re.compile("[\x00-\x1f\x7f]")
+# GLPK takes 255 bytes, of which cobra needs some for a prefix and a suffix.
+_LONGEST_NAME = 235
 
 
 @collector_paused()
@@ -22,19 +29,34 @@ def read_model(path: Path) -> Polytope:
     if kind == ".json":
         return _from_json(read_text(path))
     if kind == ".mat":
-        return _through_cobra("load_matlab_model", io.BytesIO(read_bytes(path)), "MAT")
+        data = read_bytes(path)
+        return _through_cobra("load_matlab_model", io.BytesIO(data), "MAT", _mat_names(data))
     root = parse_xml(text := read_utf8(path))
     model = root.find("{*}model")
     if model is None or not root.tag.endswith("sbml"):
         raise InvalidFile("This is not an SBML model. An OpenSCENARIO file must end in .xosc.")
     if _is_plain(model):
         return _from_plain_sbml(model)
-    return _through_cobra("read_sbml_model", io.StringIO(text.decode().lstrip()), "SBML")
+    parts = chain(model.iterfind("{*}listOfSpecies/*"), model.iterfind("{*}listOfReactions/*"))
+    names = (_cobra_name(part.get("id") or part.get("name", ""), "") for part in parts)
+    return _through_cobra("read_sbml_model", io.StringIO(text.decode().lstrip()), "SBML", names)
 
 
-def _through_cobra(reader: str, source: Any, kind: str) -> Polytope:
+def _mat_names(data: bytes) -> Iterator[str]:
+    from scipy.io import loadmat
+
+    for model in loadmat(io.BytesIO(data), simplify_cells=True).values():
+        for key in ("rxns", "mets") if isinstance(model, dict) else ():
+            yield from map(str, np.ravel(model.get(key, ())))
+
+
+def _through_cobra(reader: str, source: Any, kind: str, names: Iterable[str]) -> Polytope:
     read = getattr(import_extra("cobra.io", "cobra"), reader)
     try:
+        # GLPK, which cobra loads each model into, would end the process.
+        for name in names:
+            if _CONTROL.search(name) or len(name.encode()) > _LONGEST_NAME:
+                raise ValueError(f"{name[:40]!r} holds a control character, or is too long")
         model = read(source)
     except Exception as error:  # cobra lets through whatever its parsers raise.
         cause = error.__cause__ or error
@@ -119,5 +141,5 @@ def _number(element: Element | None, attribute: str, what: str) -> float:
 
 def _cobra_name(identifier: str, prefix: str) -> str:
     """SBML identifiers carry a prefix, and spell a character such as "-" as __45__."""
-    spelled = re.sub(r"__(\d{1,4})__", lambda code: chr(int(code[1])), identifier)
+    spelled = re.sub(r"__0*(\d{1,4})__", lambda code: chr(int(code[1])), identifier)
     return spelled.removeprefix(prefix)
