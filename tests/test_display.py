@@ -1,10 +1,13 @@
 import json
 from dataclasses import dataclass
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 
-from chordwalk.display import Result, Table, View, figure, format_value
+from chordwalk.charts.chart import Chart, Mark, Panel
+from chordwalk.charts.svg import as_svg
+from chordwalk.display import Result, Table, View, format_value
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,9 +53,9 @@ def test_numbers():
 
 def test_figures_take_any_name():
     names = ["$\\broken{$", "a$b^$"]
-    with figure() as (made, axes):
-        axes[0, 0].barh(names, [1, 1000], label=names[0])
-        axes[0, 0].set(title=names[1], xscale="log")
-        axes[0, 0].legend()
+    marks = [Mark([1, 1000], [0, 1], label=names[0])]
+    chart = Chart([Panel(marks, *names, title=names[1], log_x=True, y_names=names)], 1, (6, 3))
+    made = chart.plot()
     assert made._repr_png_().startswith(b"\x89PNG")
-    assert "1,000" in [label.get_text() for label in axes[0, 0].get_xticklabels()]
+    assert "1,000" in [label.get_text() for label in made.axes[0].get_xticklabels()]
+    assert {*names, "1,000"} <= set(ElementTree.fromstring(as_svg(chart)).itertext())

@@ -13,7 +13,8 @@ PACKAGE = Path(cw.__file__).parent
 # Each may import those of earlier rows, and itself.
 LAYERS = [
     {"_core", "errors"},
-    {"arrays", "display", "executors", "figures", "files", "formulas", "resources"},
+    {"arrays", "display", "executors", "files", "formulas", "resources"},
+    {"charts"},
     {"spaces", "diagnostics"},
     {"sampling"},
     {"sensitivity", "rare"},

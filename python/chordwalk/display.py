@@ -1,4 +1,4 @@
-"""How results are shown: as tables in a terminal and a notebook, as JSON, and as figures."""
+"""How results are shown: as tables in a terminal and a notebook, and as JSON."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ import html
 import math
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,15 +15,8 @@ import numpy as np
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c6d31", "#555555")
-MUTED = "#6b7280"
-ALERT = "#d55e00"
 ROWS_SHOWN = 20
-# The inches to the left of a panel, to its right, below and above it, where margins are fixed.
-MARGINS = 0.8, 0.15, 0.48, 0.38
 
 
 @dataclass(frozen=True)
@@ -166,39 +158,3 @@ def json_ready(value: Any) -> Any:
 def _public_fields(record: Any) -> dict[str, Any]:
     names = (field.name for field in dataclasses.fields(record))
     return {name: json_ready(getattr(record, name)) for name in names if not name.startswith("_")}
-
-
-@contextmanager
-def figure(
-    rows: int = 1,
-    columns: int = 1,
-    *,
-    panel: tuple[float, float] = (6.0, 3.2),
-    footer: float | None = None,
-    bare: bool = False,
-    **subplots: Any,
-) -> Iterator[tuple[Figure, Any]]:
-    """A figure in the house style and its axes, always as an array (rows, columns).
-
-    Draw inside the `with` block: text made there is never read as mathtext. `panel` is the size
-    of one pair of axes in inches. pyplot never hears of the figure, so it needs no closing.
-
-    Margins are fitted to the labels, which takes most of the time of a figure with many panels.
-    Where all tick labels are numbers, give `footer`, the inches to leave for a legend below, and
-    the margins are fixed. With `bare`, the array holds only the places for `add_subplot`.
-    """
-    import matplotlib
-
-    from chordwalk.figures import FIXED_STYLE, STYLE, HouseFigure, fixed_margins
-
-    with matplotlib.rc_context(STYLE if footer is None else FIXED_STYLE):
-        size = panel[0] * columns, panel[1] * rows + (footer or 0)
-        made = HouseFigure(figsize=size, layout="constrained" if footer is None else None)
-        if footer is not None:
-            made.subplots_adjust(**fixed_margins(size, panel, footer))
-        if bare:
-            grid = made.add_gridspec(rows, columns)
-            yield made, np.array([[grid[r, c] for c in range(columns)] for r in range(rows)])
-        else:
-            yield made, made.subplots(rows, columns, squeeze=False, **subplots)
-        made.keep_labels_literal()

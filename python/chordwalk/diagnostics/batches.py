@@ -76,9 +76,9 @@ class MeanEstimate(Result):
 
     def plot(self) -> Figure:
         """The means with their intervals."""
-        from chordwalk.diagnostics.plots import plot_intervals
+        from chordwalk.diagnostics.plots import means_chart
 
-        return plot_intervals(self.names, self.mean, self.half_width, self.level)
+        return means_chart(self.names, self.mean, self.half_width, self.level).plot()
 
 
 class BatchMeans(Result):

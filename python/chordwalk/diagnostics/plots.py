@@ -1,28 +1,34 @@
-"""Figures of chains and of their diagnostics."""
-
-from __future__ import annotations
+"""Charts of chains and of their diagnostics."""
 
 import itertools
 import math
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from chordwalk.arrays import Floats, Indices
+from chordwalk.charts.chart import (
+    ALERT,
+    COLORS,
+    MUTED,
+    Chart,
+    Mark,
+    Panel,
+    Style,
+    bars,
+    intervals,
+    short,
+    steps,
+)
 from chordwalk.diagnostics.agreement import Agreement, Status
 from chordwalk.diagnostics.batches import BatchMeans
-from chordwalk.diagnostics.charts import Chart, Mark, Panel, Style
 from chordwalk.diagnostics.drawset import counted
 from chordwalk.diagnostics.multivariate import Mpsrf, Subspace
 from chordwalk.diagnostics.scale_reduction import VarianceRatio
-from chordwalk.display import ALERT, COLORS, MUTED, figure
 from chordwalk.errors import InvalidInput, LimitExceeded, unknown
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 KINDS = ("trace", "rank", "autocorrelation", "marginals", "pairs", "half_width", "rc", "mpsrf")
 _OF_RAW_DRAWS = ("trace", "marginals")
@@ -87,7 +93,7 @@ def chart_of(
         except InvalidInput:  # Batch means refuse what they cannot square.
             panel = Panel(note="too large or too small to show")
         status = Status(agreement.status[quantity])
-        title = _short(label) + ("" if status == Status.OK else f" ({status.text})")
+        title = short(label) + ("" if status == Status.OK else f" ({status.text})")
         panels.append(replace(panel, title=title))
     columns = 1 if len(chosen) == 1 else 2 if len(chosen) < 5 else 3
     chart = Chart(panels, columns, ({1: 6.0, 2: 4.6, 3: 3.4}[columns], 2.5))
@@ -121,10 +127,6 @@ def _find(agreement: Agreement, variables: Sequence[str] | str) -> Indices:
     return np.array([index for name in names for index in known[str(name)]])
 
 
-def _short(label: str, width: int = 32) -> str:
-    return label if len(label) <= width else f"{label[: width // 2]}…{label[1 - width // 2 :]}"
-
-
 def _with_legend(chart: Chart, agreement: Agreement) -> Chart:
     chains = len(agreement.source.draws)
     if chains > _MOST_CHAINS:
@@ -132,7 +134,8 @@ def _with_legend(chart: Chart, agreement: Agreement) -> Chart:
     if not 1 < chains <= len(COLORS):
         return chart
     names = agreement.source.chain_names or [str(chain + 1) for chain in range(chains)]
-    return replace(chart, legend=[f"chain {_short(name, 20)}" for name in names])
+    colors = zip(names, COLORS, strict=False)
+    return replace(chart, legend=[Mark(color=c, label=f"chain {short(n, 20)}") for n, c in colors])
 
 
 def _by_chain(x: Any, ys: Any, style: Style = "line") -> list[Mark]:
@@ -142,13 +145,13 @@ def _by_chain(x: Any, ys: Any, style: Style = "line") -> list[Mark]:
 
 
 def _trace(chains: Floats) -> Panel:
-    chains, steps = chains[:_MOST_CHAINS], np.arange(chains.shape[1])
-    if len(steps) > 2 * _STRETCHES:
+    chains, draws = chains[:_MOST_CHAINS], np.arange(chains.shape[1])
+    if len(draws) > 2 * _STRETCHES:
         # Each stretch is drawn from its lowest to its highest value: thinning would hide spikes.
-        starts = steps[:: math.ceil(len(steps) / _STRETCHES)]
+        starts = draws[:: math.ceil(len(draws) / _STRETCHES)]
         ends = np.fmin.reduceat(chains, starts, 1), np.fmax.reduceat(chains, starts, 1)
-        chains, steps = np.stack(ends, axis=2).reshape(len(chains), -1), starts.repeat(2)
-    return Panel(_by_chain(steps, chains, "trace"), "draw")
+        chains, draws = np.stack(ends, axis=2).reshape(len(chains), -1), starts.repeat(2)
+    return Panel(_by_chain(draws, chains, "trace"), "draw")
 
 
 def _rank(chains: Floats) -> Panel:
@@ -184,11 +187,10 @@ def _marginal(chains: Floats) -> Panel:
     distinct = np.unique(finite)
     shown = chains[:_MOST_CHAINS]
     if len(distinct) <= 12:
-        lefts = np.add.outer(np.arange(len(shown)) * 0.8 / len(shown), np.arange(len(distinct)))
-        corners = lefts[..., None] - 0.4 + np.array([0, 0, 0.8, 0.8]) / len(shown)
+        width = 0.8 / len(shown)
+        middles = np.add.outer((np.arange(len(shown)) + 0.5) * width - 0.4, range(len(distinct)))
         shares = np.transpose([(shown == value).mean(axis=1) for value in distinct])
-        outlines = (shares[..., None] * [0, 1, 1, 0]).reshape(len(shown), -1)
-        marks = _by_chain(corners.reshape(outlines.shape), outlines, "area")
+        marks = _by_chain(*bars(middles, width, shares), "area")
         return Panel(marks, y_label="share", x_names=[f"{value:.4g}" for value in distinct])
     # A heavy tail would squeeze all else into one bin.
     low, high = np.quantile(finite, [0.01, 0.99])
@@ -200,8 +202,7 @@ def _marginal(chains: Floats) -> Panel:
         step = math.ceil((high - low) / bins)
         edges = np.arange(math.floor(low) - 0.5, high + step, step)
     shares = np.array([np.histogram(chain, edges)[0] / len(chain) for chain in shown])
-    outlines = np.pad(shares.repeat(2, axis=1), [(0, 0), (1, 1)])
-    return Panel(_by_chain(edges.repeat(2), outlines), y_label="share")
+    return Panel(_by_chain(*steps(edges, shares)), y_label="share")
 
 
 def _lengths(length: int, count: int) -> list[int]:
@@ -226,8 +227,8 @@ def _growing(values: Floats, count: int, **options: Any) -> Iterator[tuple[int, 
 
 
 def _half_width(chains: Floats, level: float) -> Panel:
-    steps = _growing(chains[..., None], _LENGTHS, level=level)
-    lengths, widths = np.array([(length, batches.half_width[0]) for length, batches in steps]).T
+    grown = _growing(chains[..., None], _LENGTHS, level=level)
+    lengths, widths = np.array([(length, batches.half_width[0]) for length, batches in grown]).T
     if widths[-1] == 0:
         return Panel(note="the batches are all equal")
     ideal = widths[-1] * np.sqrt(lengths[-1] / lengths)
@@ -292,44 +293,41 @@ def _pairs(labels: Sequence[str], values: Floats) -> Chart:
         if column == row:
             panel = Panel() if np.isnan(values[..., row]).all() else _marginal(values[..., row])
         if row == count - 1:
-            panel = replace(panel, x_label=_short(labels[column], 24))
+            panel = replace(panel, x_label=short(labels[column], 24))
         if column == 0 and row > 0:
-            panel = replace(panel, y_label=_short(labels[row], 24))
+            panel = replace(panel, y_label=short(labels[row], 24))
         panels.append(panel if column <= row else None)
     side = max(2.6, 5.5 / count)
     return Chart(panels, count, (side, 0.9 * side))
 
 
-def _plot_rows(
+def _rows(
     names: Sequence[str], order: Indices, centres: Any, below: Any, above: Any, label: str
-) -> Figure:
+) -> Chart:
     """A point with a bar for each of the first variables in `order`."""
     shown = order[:_MOST_ROWS]
     centres, below, above = (np.atleast_1d(column)[shown] for column in (centres, below, above))
-    with figure(panel=(6.0, 1.0 + 0.25 * len(shown))) as (made, grid):
-        axes = grid[0, 0]
-        drawn = np.isfinite(centres)
-        bars = np.nan_to_num([below[drawn], above[drawn]], posinf=0)
-        axes.errorbar(centres[drawn], np.flatnonzero(drawn), xerr=bars, fmt="o", markersize=3)
-        notes = np.select(
-            [np.isinf(centres), np.isinf(above)], [" (stuck)", " (too few draws)"], ""
-        )
-        labels = [_short(names[index]) + note for index, note in zip(shown, notes, strict=True)]
-        axes.set_yticks(range(len(shown)), labels)
-        axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel=label)
-        if len(order) > len(shown):
-            axes.set_title(f"{len(shown)} of {len(order):,} variables")
-    return made
+    notes = np.select([np.isinf(centres), np.isinf(above)], [" (stuck)", " (too few draws)"], "")
+    centres, places = np.where(np.isinf(centres), np.nan, centres), np.arange(len(shown))
+    below, above = np.nan_to_num([below, above], posinf=0)
+    y, x = intervals(places, centres - below, centres + above)
+    panel = Panel(
+        [Mark(x, y), Mark(centres, places, style="points")],
+        label,
+        title=f"{len(shown)} of {len(order):,} variables" if len(order) > len(shown) else "",
+        y_names=[short(names[index]) + note for index, note in zip(shown, notes, strict=True)],
+    )
+    return Chart([panel], 1, (6.0, 1.0 + 0.25 * len(shown)))
 
 
-def plot_intervals(names: Sequence[str], means: Any, half_widths: Any, level: float) -> Figure:
+def means_chart(names: Sequence[str], means: Any, half_widths: Any, level: float) -> Chart:
     label = f"mean, with its {100 * level:g}% interval"
-    return _plot_rows(names, np.arange(len(names)), means, half_widths, half_widths, label)
+    return _rows(names, np.arange(len(names)), means, half_widths, half_widths, label)
 
 
-def plot_factors(names: Sequence[str], factors: Any, uppers: Any) -> Figure:
+def factors_chart(names: Sequence[str], factors: Any, uppers: Any) -> Chart:
     order = np.argsort(-np.atleast_1d(factors), kind="stable")
     with np.errstate(invalid="ignore"):
         above = np.subtract(uppers, factors)
     label = "PSRF (root of R_c), with its upper limit"
-    return _plot_rows(names, order, factors, np.zeros(len(names)), above, label)
+    return _rows(names, order, factors, np.zeros(len(names)), above, label)

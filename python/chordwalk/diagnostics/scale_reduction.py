@@ -55,9 +55,9 @@ class GelmanRubin(Result):
 
     def plot(self) -> Figure:
         """The largest factors, with their upper limits."""
-        from chordwalk.diagnostics.plots import plot_factors
+        from chordwalk.diagnostics.plots import factors_chart
 
-        return plot_factors(self.names, self.psrf, self.upper)
+        return factors_chart(self.names, self.psrf, self.upper).plot()
 
 
 @dataclass(frozen=True, eq=False)

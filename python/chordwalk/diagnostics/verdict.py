@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from chordwalk.diagnostics.charts import Chart
+    from chordwalk.charts.chart import Chart
 
 _QUANTILES = ("q5", "median", "q95")
 

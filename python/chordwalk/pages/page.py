@@ -67,7 +67,7 @@ def _plain_page(result: Any) -> Page:
     """What the result prints, in full, with its main plot before the tables and the rest after."""
     view = result.view()
     if hasattr(result, "plot_kinds"):
-        figures = {kind: result.plot(kind) for kind in result.plot_kinds}
+        figures = {kind: result.chart(kind) for kind in result.plot_kinds}
     else:
         figures = {"plot": result.plot()} if hasattr(result, "plot") else {}
     sections = []

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from chordwalk.diagnostics.charts import Chart
+from chordwalk.charts.chart import Chart
+from chordwalk.charts.svg import as_svg
 from chordwalk.display import ROWS_SHOWN, Table, printable
 from chordwalk.errors import InvalidFile
 from chordwalk.files import PathLike, as_path, check_writable, replacing
-from chordwalk.pages.svg import as_svg
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,9 +53,9 @@ class Picture:
     @classmethod
     def of(cls, figure: Figure | Chart, caption: str) -> Self:
         if isinstance(figure, Chart):
-            width = round(figure.columns * figure.size[0] * _DOTS_SHOWN)
+            width = round(figure.columns * figure.cell[0] * _DOTS_SHOWN)
             return cls(as_svg(figure), "image/svg+xml", width, caption)
-        from chordwalk.figures import as_png
+        from chordwalk.charts.figures import as_png
 
         width = round(figure.get_figwidth() * _DOTS_SHOWN)
         return cls(as_png(figure, _DOTS_DRAWN), "image/png", width, caption)

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from chordwalk.charts.chart import Chart
+
 DEFAULT_RUNS = 1_000_000
 MAX_INPUTS = 5_000
 _KEPT = 10_000
@@ -110,12 +112,16 @@ class RareEvent(Result):
 
     def plot(self, kind: str = "levels") -> Figure:
         """The probability of each level, or with "inputs", those that differ most in the event."""
-        from chordwalk.rare.plots import plot_inputs, plot_levels
+        return self.chart(kind).plot()
+
+    def chart(self, kind: str) -> Chart:
+        """What `plot` shows, as numbers."""
+        from chordwalk.rare import plots
 
         if kind not in self.plot_kinds:
             raise InvalidInput(unknown("kind of plot", kind, self.plot_kinds))
         label = "in the event" if self.reached else "nearest to it"
-        return plot_levels(self) if kind == "levels" else plot_inputs(self._contrasts, label)
+        return plots.levels(self) if kind == "levels" else plots.inputs(self._contrasts, label)
 
 
 def rare_event(

@@ -1,80 +1,54 @@
-"""The figures of a rare event."""
+"""Charts of a rare event."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from chordwalk.display import ALERT, COLORS, MUTED, figure, format_value
+from chordwalk.charts.chart import ALERT, COLORS, Chart, Mark, Panel, Style, bars, short, steps
+from chordwalk.display import format_value
 from chordwalk.rare.contrast import Contrast
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from chordwalk.rare.estimate import RareEvent
 
-_INPUTS, _STATES, _LETTERS = 6, 12, 24
+_INPUTS, _STATES = 6, 12
+_SIDES = COLORS[0], ALERT
 
 
-def plot_levels(rare: RareEvent) -> Figure:
-    with figure(footer=0) as (made, ((axes,),)):
-        levels = rare.levels[np.isfinite(rare.levels.index)]
-        axes.plot(levels.index, levels["probability"], "o-", markersize=3, label="levels")
-        axes.axvline(rare.threshold, color=MUTED, linestyle=":", label="threshold")
-        if rare.reached:
-            errors = [[rare.probability - rare.low], [rare.high - rare.probability]]
-            style = {"fmt": "o", "capsize": 4, "color": ALERT, "label": "estimate, 95% interval"}
-            axes.errorbar(rare.threshold, rare.probability, errors, **style)
-        else:
-            axes.plot(rare.threshold, rare.high, "v", color=ALERT, label="upper bound")
-        side = "at least" if rare.side == "above" else "at most"
-        axes.set(yscale="log", xlabel="score", title=f"Probability of a score {side} this")
-        # Minor ticks take longer to draw than all the rest, and help only within a few decades.
-        if rare.high < 0.01:
-            axes.minorticks_off()
-        axes.grid(axis="y")
-        axes.legend(loc="lower right" if rare.side == "below" else "lower left")
-    return made
+def levels(rare: RareEvent) -> Chart:
+    passed, at = rare.levels[np.isfinite(rare.levels.index)], rare.threshold
+    marks = [
+        Mark(passed.index, passed["probability"].to_numpy(), style="marked"),
+        Mark([at], [rare.probability], ALERT, "points"),
+    ]
+    if rare.reached:
+        marks.append(Mark([at, at], [rare.low or np.nan, rare.high], ALERT))
+    title = f"Probability of a score {'at least' if rare.side == 'above' else 'at most'} this"
+    found = "estimate, 95% interval" if rare.reached else "upper bound"
+    legend = Mark(style="marked", label="levels"), Mark(color=ALERT, style="points", label=found)
+    return Chart([Panel(marks, "score", title=title, upright=at, log_y=True)], 1, (6, 3.2), legend)
 
 
-def _labels(contrast: Contrast) -> tuple[dict[int, str], bool]:
-    """The commonest states by their numbers, and whether their names fit side by side."""
+def inputs(contrasts: Sequence[Contrast], label: str) -> Chart:
+    panels = list(map(_contrast, contrasts[:_INPUTS]))
+    style: Style = "shade" if contrasts[0].state is None else "area"
+    sides = zip(_SIDES, ("overall", label), strict=True)
+    legend = [Mark(color=color, style=style, label=name) for color, name in sides]
+    return Chart(panels, min(3, len(panels)), (3.2 if panels[1:] else 5.0, 2.4), legend)
+
+
+def _contrast(contrast: Contrast) -> Panel:
+    sides, title = zip(contrast.shares, _SIDES, (-0.2, 0.2), strict=True), short(contrast.name, 26)
     if contrast.state is None:
-        return {}, True
-    states = np.sort(np.argsort(-contrast.shares.max(axis=0))[:_STATES]).tolist()
-    labels = {state: format_value(contrast.bins[state])[-_LETTERS:] for state in states}
-    return labels, sum(map(len, labels.values())) <= _LETTERS
-
-
-def plot_inputs(contrasts: Sequence[Contrast], label: str) -> Figure:
-    shown = contrasts[:_INPUTS]
-    columns = min(3, len(shown))
-    short = all(_labels(each)[1] for each in shown)
-    rows, footer = -(-len(shown) // columns), 0.25 if short else None
-    with figure(rows, columns, panel=(3.2, 2.4), footer=footer) as (made, grid):
-        for axes, contrast in zip(grid.flat, shown, strict=False):
-            sides = zip(contrast.shares, ("overall", label), (COLORS[0], ALERT), strict=True)
-            if contrast.state is None:
-                for shares, name, color in sides:
-                    axes.stairs(
-                        shares, contrast.bins, fill=True, alpha=0.55, color=color, label=name
-                    )
-            else:
-                labels, fit = _labels(contrast)
-                states = list(labels)
-                places = np.arange(len(states))
-                for shift, (shares, name, color) in zip((-0.2, 0.2), sides, strict=True):
-                    axes.bar(places + shift, shares[states], 0.4, color=color, label=name)
-                slant = {} if fit else {"rotation": 35, "ha": "right"}
-                axes.set_xticks(places, list(labels.values()), **slant)
-            axes.locator_params(axis="y", nbins=4)
-            axes.set_title(contrast.name)
-        for axes in grid.flat[len(shown) :]:
-            axes.remove()
-        for axes in grid[:, 0]:
-            axes.set_ylabel("share")
-        place: Any = "lower center" if short else "outside lower center"
-        made.legend(*grid[0, 0].get_legend_handles_labels(), loc=place, ncols=2)
-    return made
+        marks = [Mark(*steps(contrast.bins, shares), color, "shade") for shares, color, _ in sides]
+        return Panel(marks, y_label="share", title=title)
+    commonest = np.sort(np.argsort(-contrast.shares.max(axis=0))[:_STATES])
+    marks = [
+        Mark(*bars(np.arange(len(commonest)) + shift, 0.4, shares[commonest]), color, "area")
+        for shares, color, shift in sides
+    ]
+    names = [short(format_value(contrast.bins[state]), 20) for state in commonest]
+    return Panel(marks, y_label="share", title=title, x_names=names)

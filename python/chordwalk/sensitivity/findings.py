@@ -17,6 +17,8 @@ from chordwalk.sensitivity.rows import Columns, as_frame, complete_rows
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from chordwalk.charts.chart import Chart
+
 DEPENDENT = (
     "The inputs depend on each other: first includes what an input tells of the others, total is "
     "what it alone adds, and shapley ranks them."
@@ -157,12 +159,16 @@ class Importance(Result):
     def plot(self, kind: str = "bars") -> "Figure":
         """Ranked "bars" with intervals, the "matrix" of CoP(x_i) by response, the "prediction" of
         held-out rows, or the main "effects"."""
+        return self.chart(kind).plot()
+
+    def chart(self, kind: str) -> "Chart":
+        """What `plot` shows, as numbers."""
         from chordwalk.sensitivity import plots
 
         if kind not in plots.IMPORTANCE_PLOTS:
             raise InvalidInput(unknown("plot", kind, plots.IMPORTANCE_PLOTS))
         if kind == "bars":
-            return plots.bars({name: each.table for name, each in self.findings.items()})
+            return plots.ranking({name: each.table for name, each in self.findings.items()})
         prognoses = {name: prognosis_of(finding) for name, finding in self.findings.items()}
         tables = {name: finding.table for name, finding in self.findings.items()}
         if kind == "matrix":

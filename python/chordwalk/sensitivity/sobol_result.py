@@ -16,6 +16,8 @@ from chordwalk.sensitivity.shares import ordered
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from chordwalk.charts.chart import Chart
+
 StopReason = Literal["runs", "converged", "budget"]
 
 
@@ -97,13 +99,17 @@ class SobolIndices(Result):
 
     def plot(self, kind: str = "bars") -> "Figure":
         """Ranked "bars" with intervals, or the second-order "pairs" of the first response."""
+        return self.chart(kind).plot()
+
+    def chart(self, kind: str) -> "Chart":
+        """What `plot` shows, as numbers."""
         from chordwalk.sensitivity import plots
 
         if kind not in self.plot_kinds:
             raise InvalidInput(unknown("plot", kind, self.plot_kinds))
         if kind == "pairs":
             return plots.pair_matrix(self.responses[0], self._pairs(self.responses[0])["second"])
-        return plots.bars({name: self._table(name) for name in self._figures})
+        return plots.ranking({name: self._table(name) for name in self._figures})
 
     def view(self) -> View:
         lines, tables = [], []

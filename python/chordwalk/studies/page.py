@@ -42,7 +42,7 @@ def _facts(study: Study) -> Iterator[tuple[str, str]]:
 
 def _outputs(study: Study) -> Section:
     caption = "The values of each output over the runs. The line is the mean."
-    return Section("Outputs", [study.means_table(), Picture.of(study.plot("outputs"), caption)])
+    return Section("Outputs", [study.means_table(), Picture.of(study.chart("outputs"), caption)])
 
 
 def _importance(name: str, found: Importance, pictures: bool) -> Section:
@@ -53,7 +53,7 @@ def _importance(name: str, found: Importance, pictures: bool) -> Section:
         "effects": f"The mean of {name} at each value of the strongest inputs.",
     }
     for kind in found.plot_kinds if pictures else ():
-        blocks += [Picture.of(found.plot(kind), captions[kind])] if kind in captions else []
+        blocks += [Picture.of(found.chart(kind), captions[kind])] if kind in captions else []
     return Section(f"What drives {name}", [*blocks, *view.tables])
 
 
@@ -75,7 +75,7 @@ def _failed(study: Study) -> Iterator[Any]:
     failed, column = study.failed, study.readout.column
     yield " ".join(failed.sentences())
     if len(failed.inputs):
-        yield Picture.of(study.plot("failed"), "Where the simulator fails.")
+        yield Picture.of(study.chart("failed"), "Where the simulator fails.")
         yield Table.from_frame(failed.inputs, "Inputs that go with failed runs")
     if len(failed.effects):
         yield study.effects_table()
@@ -99,4 +99,4 @@ def _method(study: Study) -> Section:
     ]
     caption = "Each mean as the runs came in, with its 95% interval."
     caption += " The dashes mark the precision asked for." * bool((study.table["target"] > 0).any())
-    return Section("Sampling", [Facts(facts), Picture.of(study.plot("convergence"), caption)])
+    return Section("Sampling", [Facts(facts), Picture.of(study.chart("convergence"), caption)])

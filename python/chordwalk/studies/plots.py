@@ -1,95 +1,91 @@
-"""Figures of a study."""
+"""Charts of a study."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from chordwalk.display import ALERT, COLORS, MUTED, figure
+from chordwalk.arrays import Floats
+from chordwalk.charts.chart import ALERT, COLORS, MUTED, Chart, Mark, Panel, bars, short, steps
 from chordwalk.errors import InvalidInput
 from chordwalk.studies.result import MOST_OUTPUTS_SHOWN, Study, with_error
 
 _WIDTH = 9.0
-_MOST_BARS = 40
+_MOST_BARS, _MOST_NAMED = 40, 12
 
 
-@contextmanager
-def _panels(
-    names: Iterable[str], footer: float | None = 0
-) -> Iterator[tuple[Figure, list[tuple[str, Any]]]]:
-    shown = list(names)[:MOST_OUTPUTS_SHOWN]
-    across = 2 if len(shown) == 4 else min(len(shown), 3)
-    rows = -(-len(shown) // across)
-    with figure(rows, across, panel=(_WIDTH / across, 2.7), footer=footer) as (made, axes):
-        for spare in axes.flat[len(shown) :]:
-            spare.set_visible(False)
-        yield made, list(zip(shown, axes.flat, strict=False))
+def _side_by_side(
+    panel: Callable[[Study, str], Panel], study: Study, names: Iterable[str]
+) -> Chart:
+    panels = [panel(study, name) for name in list(names)[:MOST_OUTPUTS_SHOWN]]
+    across = 2 if len(panels) == 4 else min(len(panels), 3)
+    return Chart(panels, across, (_WIDTH / across, 2.7))
 
 
-def _finished(study: Study, name: str) -> pd.Series:
-    return study.runs[name][np.isfinite(study.runs[name])]
+def _finished(study: Study, name: str) -> Floats:
+    values = study.runs[name].to_numpy(dtype=float)
+    return values[np.isfinite(values)]
 
 
-def outputs(study: Study) -> Figure:
-    with _panels(study.table.index[study.table["runs"] > 0]) as (made, panels):
-        for name, panel in panels:
-            values, row = _finished(study, name), study.table.loc[name].to_dict()
-            levels, counts = np.unique(values, return_counts=True)
-            if len(levels) > _MOST_BARS or (len(levels) > 1 and (levels % 1).any()):
-                bins = min(_MOST_BARS, 2 + int(len(values) ** 0.5))
-                # Values that differ only in their last bits leave no room for so many.
-                edges = np.unique(np.linspace(levels[0], levels[-1], bins + 1))
-                panel.stairs(np.histogram(values, edges)[0], edges, fill=True)
-            else:
-                panel.bar(levels, counts, 0.9 * min(np.diff(levels), default=1))
-                panel.locator_params(axis="x", integer=True)
-            panel.axvline(row["mean"], color="black", linewidth=1)
-            title = f"mean {with_error(row['mean'], row['half_width'])}"
-            panel.set(title=title, xlabel=name, ylabel="runs")
-    return made
+def _histogram(study: Study, name: str) -> Panel:
+    values, row = _finished(study, name), study.table.loc[name].to_dict()
+    levels, counts = np.unique(values, return_counts=True)
+    if len(levels) > _MOST_BARS or (len(levels) > 1 and (levels % 1).any()):
+        bins = min(_MOST_BARS, 2 + int(len(values) ** 0.5))
+        # Values that differ only in their last bits leave no room for so many.
+        edges = np.unique(np.linspace(levels[0], levels[-1], bins + 1))
+        outline = steps(edges, np.histogram(values, edges)[0])
+    else:
+        outline = bars(levels, 0.9 * min(np.diff(levels), default=1), counts)
+    title = f"mean {with_error(row['mean'], row['half_width'])}"
+    return Panel([Mark(*outline, style="area")], short(name), "runs", title, upright=row["mean"])
 
 
-def convergence(study: Study) -> Figure:
-    with _panels(study.table.index[study.table["runs"] > 0]) as (made, panels):
-        for name, panel in panels:
-            values, row = _finished(study, name).to_numpy(), study.table.loc[name]
-            # The first few means swing so far that they would flatten the rest.
-            counts = np.linspace(1 + len(values) // 25, len(values), 300, dtype=int)
-            means = np.cumsum(values)[counts - 1] / counts
-            if np.isfinite(row["half_width"]):
-                width = row["half_width"] * np.sqrt(len(values) / counts)
-                panel.fill_between(counts, means - width, means + width, alpha=0.18, linewidth=0)
-            panel.plot(counts, means, color=COLORS[0])
-            for side in (-1, 1) if row["target"] > 0 else ():
-                panel.axhline(row["mean"] + side * row["target"], color=MUTED, linestyle="--")
-            panel.set(title=f"mean of {name}", xlabel="runs")
-    return made
+def _running_mean(study: Study, name: str) -> Panel:
+    values, row = _finished(study, name), study.table.loc[name].to_dict()
+    # The first few means swing so far that they would flatten the rest.
+    counts = np.linspace(1 + len(values) // 25, len(values), 300, dtype=int)
+    means, marks = np.cumsum(values)[counts - 1] / counts, []
+    if np.isfinite(row["half_width"]):
+        width = row["half_width"] * np.sqrt(len(values) / counts)
+        around = np.r_[counts, counts[::-1]], np.r_[means - width, (means + width)[::-1]]
+        marks.append(Mark(*around, COLORS[4], "shade"))
+    for side in (-1, 1) if row["target"] > 0 else ():
+        height = row["mean"] + side * row["target"]
+        marks.append(Mark(counts[[0, -1]], [height, height], MUTED, "dashed"))
+    return Panel([*marks, Mark(counts, means)], "runs", title=f"mean of {short(name, 18)}")
 
 
-def failed(study: Study) -> Figure:
+def _failures(study: Study, name: str) -> Panel:
+    broke = 100.0 * (study.runs[study.readout.column("status")] != "ok")
+    column, states = study.runs[name], []
+    if column.dtype.kind == "f" and column.nunique() > _MOST_NAMED:
+        bins, edges = pd.cut(column, 16, retbins=True)
+        shares = broke.groupby(bins, observed=False).mean()
+        outline = bars(edges[:-1] + np.diff(edges) / 2, 0.92 * np.diff(edges), shares)
+    else:
+        shares = broke.groupby(column.astype(str)).mean().nlargest(_MOST_NAMED)
+        outline = bars(np.arange(len(shares)), 0.8, shares)
+        states = [short(state, 20) for state in shares.index]
+    mark = Mark(*outline, ALERT, "area")
+    return Panel([mark], short(name), "% of runs that failed", x_names=states)
+
+
+def outputs(study: Study) -> Chart:
+    return _side_by_side(_histogram, study, study.table.index[study.table["runs"] > 0])
+
+
+def convergence(study: Study) -> Chart:
+    return _side_by_side(_running_mean, study, study.table.index[study.table["runs"] > 0])
+
+
+def failed(study: Study) -> Chart:
     if study.failed.inputs.empty:
         raise InvalidInput("No input goes with failed runs, so there is nothing to plot.")
-    broke = 100.0 * (study.runs[study.readout.column("status")] != "ok")
-    with _panels(study.failed.inputs.index, footer=None) as (made, panels):
-        for name, panel in panels:
-            column = study.runs[name]
-            if column.dtype.kind == "f" and column.nunique() > 12:
-                bins, edges = pd.cut(column, 16, retbins=True)
-                shares = broke.groupby(bins, observed=False).mean()
-                panel.bar(edges[:-1], shares, 0.92 * np.diff(edges), align="edge", color=ALERT)
-            else:
-                shares = broke.groupby(column.astype(str)).mean().nlargest(12)
-                panel.bar(range(len(shares)), shares, color=ALERT)
-                panel.set_xticks(range(len(shares)), [state[:24] for state in shares.index])
-                panel.tick_params(axis="x", labelrotation=90 * (len("".join(shares.index)) > 24))
-            panel.set(xlabel=name, ylabel="% of runs that failed")
-    return made
+    return _side_by_side(_failures, study, study.failed.inputs.index)
 
 
-KINDS: dict[str, Callable[[Study], Figure]] = {
+KINDS: dict[str, Callable[[Study], Chart]] = {
     "outputs": outputs,
     "convergence": convergence,
     "failed": failed,

@@ -20,6 +20,7 @@ from chordwalk.studies.readout import Readout
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from chordwalk.charts.chart import Chart
     from chordwalk.pages.sections import Page
 
 StopReason = Literal["runs", "converged", "budget", "interrupted"]
@@ -122,6 +123,10 @@ class Study(Result):
     def plot(self, kind: str = "outputs") -> Figure:
         """The distribution of the "outputs", the "convergence" of their means, or the share of
         "failed" runs along the inputs that go with them."""
+        return self.chart(kind).plot()
+
+    def chart(self, kind: str) -> Chart:
+        """What `plot` shows, as numbers."""
         from chordwalk.studies import plots
 
         if kind not in plots.KINDS:

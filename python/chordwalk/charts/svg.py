@@ -1,4 +1,4 @@
-"""Charts of chains as SVG, for which a page need not load Matplotlib."""
+"""Charts as SVG, for which a page need not load Matplotlib."""
 
 import html
 import math
@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from chordwalk.arrays import Floats
-from chordwalk.diagnostics.charts import Chart, Mark, Panel, Style
-from chordwalk.display import COLORS, MARGINS, MUTED, printable
+from chordwalk.charts.chart import AXIS, INK, MUTED, SLANT, TICKS, Chart, Mark, Panel, Style
+from chordwalk.display import printable
 
 # Coordinates are whole numbers of this unit, which is a quarter of a point.
 _AN_INCH = 288
 _LETTER, _LINE, _TICK = 20, 50, 14
+_FILLED, _UNJOINED = ("area", "shade"), ("dots", "points")
 _STROKES: dict[Style, str] = {
     "line": 'stroke-width="5"',
     "trace": 'stroke-width="2" opacity=".7"',
@@ -21,7 +22,9 @@ _STROKES: dict[Style, str] = {
     "dashed": 'stroke-width="5" stroke-dasharray="18 14"',
     "marked": 'stroke-width="5"',
     "dots": 'stroke-width="8" opacity=".5"',
+    "points": 'stroke-width="22"',
     "area": 'stroke-width="0"',
+    "shade": 'stroke-width="0" opacity=".4"',
 }
 
 
@@ -36,8 +39,12 @@ class _Scale(NamedTuple):
     end: float
 
     @classmethod
-    def over(cls, series: Sequence[Any], log: bool, start: float, end: float, pad: float) -> Self:
-        values = _plain(np.concatenate(series, axis=None), log)
+    def over(cls, series: Sequence[Any], span: Any, log: bool, start: float, end: float) -> Self:
+        """Across the span, or if there is none, across the series with some room."""
+        if span and span[0] > span[1]:
+            start, end = end, start
+        known = [each for each in series if each is not None]
+        values, pad = _plain(span or np.concatenate(known, axis=None), log), 0 if span else 0.045
         values = values[np.isfinite(values)]
         low, high = (float(values.min()), float(values.max())) if len(values) else (0, 0)
         room = pad * (high - low) if high - low > 1e-300 else max(abs(low) / 20, 0.05)
@@ -69,7 +76,7 @@ def _plain(values: Any, log: bool) -> Floats:
 
 
 def as_svg(chart: Chart) -> bytes:
-    across, down = (_AN_INCH * side for side in chart.size)
+    across, down = (_AN_INCH * side for side in chart.cell)
     width, bottom = chart.columns * across, chart.rows * down
     parts = [
         '<svg xmlns="http://www.w3.org/2000/svg" '
@@ -80,56 +87,49 @@ def as_svg(chart: Chart) -> bytes:
     for place, panel in enumerate(chart.panels):
         if panel is not None:
             row, column = divmod(place, chart.columns)
-            parts += _panel(panel, column * across, row * down, across, down)
-    for place, label in enumerate(chart.legend):
+            parts += _panel(chart, panel, column * across, row * down)
+    for place, mark in enumerate(chart.legend):
         row, column = divmod(place, chart.legend_columns)
-        each = 140 + _LETTER * max(map(len, chart.legend))
-        left = width / 2 + (column - chart.legend_columns / 2) * each
-        parts += _key(Mark([], [], COLORS[place], label=label), left, bottom + (row + 1) * _LINE)
+        left = width / 2 + (column - chart.legend_columns / 2) * chart.legend_pitch * _AN_INCH
+        parts += _key(mark, left, bottom + (row + 1) * _LINE)
     parts += [_text(chart.footnote, width / 2, bottom + _LINE, color=MUTED), "</svg>"]
     return "".join(parts).encode()
 
 
-def _panel(panel: Panel, left: float, top: float, across: float, down: float) -> Iterator[str]:
-    before, after, below, above = (_AN_INCH * inches for inches in MARGINS)
-    left, right, top, bottom = left + before, left + across - after, top + above, top + down - below
+def _panel(chart: Chart, panel: Panel, left: float, top: float) -> Iterator[str]:
+    edge, left, top = (
+        left,
+        left + _AN_INCH * chart.margins.left,
+        top + _AN_INCH * chart.margins.above,
+    )
+    right, bottom = left + _AN_INCH * chart.inner[0], top + _AN_INCH * chart.inner[1]
     yield _text(panel.title, left, top - _LINE, "start", more='font-size="40"')
-    yield f'<path d="M{left:.0f} {top:.0f}V{bottom:.0f}H{right:.0f}" {_pen("#9ca3af", 3)}/>'
+    yield f'<path d="M{left:.0f} {top:.0f}V{bottom:.0f}H{right:.0f}" {_pen(AXIS, 3)}/>'
     if not panel.marks:
         for row, line in enumerate(panel.note.splitlines()):
             yield _text(line, (left + right) / 2, (top + bottom) / 2 + row * _LINE, color=MUTED)
         return
 
-    rules = [] if panel.rule is None else [panel.rule]
-    heights = panel.y_limits or [*(mark.y for mark in panel.marks), *rules]
-    x = _Scale.over([mark.x for mark in panel.marks], panel.log_x, left, right, 0.04)
-    y = _Scale.over(heights, panel.log_y, bottom, top, 0.05)
-    ticks, taken = "", -math.inf
-    for value, label in list(enumerate(panel.x_names)) or x.ticks():
-        at, reach = float(x(value)), _LETTER * (len(label) + 1) / 2
-        ticks += f"M{at:.0f} {bottom:.0f}v{_TICK}"
-        if at - reach > taken:
-            taken = at + reach
-            yield _text(label, at, bottom + _LINE + 5, color="#4b5563")
-    labels = y.ticks()
-    room = before - _LINE * (1 + bool(panel.y_label)) + 20
-    size = min(36, 36 * room / _LETTER / max((len(label) for _, label in labels), default=1))
-    for value, label in labels:
-        ticks += f"M{left:.0f} {y(value):.0f}h-{_TICK}"
-        yield _text(label, left - 24, y(value) + 12, "end", "#4b5563", f'font-size="{size:.0f}"')
-    yield f'<path d="{ticks}" {_pen("#4b5563", 3)}/>'
-    yield _text(panel.x_label, (left + right) / 2, bottom + 2.2 * _LINE)
-    yield _text(
-        panel.y_label, -(top + bottom) / 2, left - before + 40, more='transform="rotate(-90)"'
-    )
+    xs, ys = ([getattr(mark, axis) for mark in panel.marks] for axis in "xy")
+    x = _Scale.over([*xs, panel.upright], panel.x_span, panel.log_x, left, right)
+    y = _Scale.over([*ys, panel.rule], panel.y_span, panel.log_y, bottom, top)
+    drop = _AN_INCH * chart.drop(panel)
+    yield from _ticks_below(x, panel.x_names, bottom, slanted=drop > 0)
+    yield from _ticks_before(y, panel.y_names, left, left - edge - _LINE * bool(panel.y_label))
+    yield _text(panel.x_label, (left + right) / 2, bottom + drop + 2.2 * _LINE)
+    yield _text(panel.y_label, -(top + bottom) / 2, edge + 40, more='transform="rotate(-90)"')
 
     # A nested picture clips what is in it.
     box = f"{left:.0f}", f"{top:.0f}", f"{right - left:.0f}", f"{bottom - top:.0f}"
     yield '<svg x="{}" y="{}" width="{}" height="{}" viewBox="{}">'.format(*box, " ".join(box))
-    for rule in rules:
-        yield f'<path d="M{left:.0f} {y(rule):.0f}H{right:.0f}" {_pen(MUTED, 2)}/>'
     for mark in panel.marks:
         yield _path(x(mark.x), y(mark.y), mark)
+    if panel.rule is not None:
+        yield f'<path d="M{left:.0f} {y(panel.rule):.0f}H{right:.0f}" {_pen(MUTED, 3)}/>'
+    if panel.upright is not None:
+        yield f'<path d="M{x(panel.upright):.0f} {top:.0f}V{bottom:.0f}" {_pen(INK, 3)}/>'
+    for each in panel.texts:
+        yield _text(each.text, float(x(each.x)), y(each.y) + 12, color=each.color)
     yield "</svg>"
     labelled = [mark for mark in panel.marks if mark.label]
     for row, mark in enumerate(labelled):
@@ -137,20 +137,44 @@ def _panel(panel: Panel, left: float, top: float, across: float, down: float) ->
         yield from _key(mark, right - 100 - _LETTER * widest, top + (row + 0.7) * _LINE)
 
 
+def _ticks_below(x: _Scale, names: Sequence[str], bottom: float, slanted: bool) -> Iterator[str]:
+    taken = -math.inf
+    for value, label in list(enumerate(names)) or x.ticks():
+        at, reach = float(x(value)), _LETTER * (len(label) + 1) / 2
+        yield f'<path d="M{at:.0f} {bottom:.0f}v{_TICK}" {_pen(TICKS, 3)}/>'
+        if slanted:
+            turn = f'transform="translate({at + 12:.0f} {bottom + 36:.0f}) rotate(-{SLANT})"'
+            yield _text(label, 0, 0, "end", TICKS, turn)
+        elif names or at - reach > taken:
+            taken = at + reach
+            yield _text(label, at, bottom + _LINE + 5, color=TICKS)
+
+
+def _ticks_before(y: _Scale, names: Sequence[str], left: float, room: float) -> Iterator[str]:
+    labels = list(enumerate(names)) or y.ticks()
+    longest = max((len(label) for _, label in labels), default=0) or 1
+    size = f'font-size="{min(36, 36 * (room - 30) / _LETTER / longest):.0f}"'
+    for value, label in labels:
+        yield f'<path d="M{left:.0f} {y(value):.0f}h-{_TICK}" {_pen(TICKS, 3)}/>'
+        yield _text(label, left - 24, y(value) + 12, "end", TICKS, size)
+
+
 def _path(xs: Floats, ys: Floats, mark: Mark) -> str:
     drawn = np.isfinite(xs + ys)
     points = np.column_stack([xs, ys])[drawn].clip(-1e6, 1e6).round().astype(int)
     numbers = tuple(points.ravel().tolist())
-    dots = "M%d %dh0" * len(points) % numbers if mark.style in ("dots", "marked") else ""
+    dots = "M%d %dh0" * len(points) % numbers if mark.style in (*_UNJOINED, "marked") else ""
     joined = np.append(False, drawn[:-1])[drawn].tolist()
     line = "".join(" %d %d" if each else "M%d %d" for each in joined) % numbers
-    paint = f'fill="{mark.color if mark.style == "area" else "none"}" stroke="{mark.color}"'
-    path = f'<path d="{dots if mark.style == "dots" else line}" {paint} {_STROKES[mark.style]}/>'
+    paint = f'fill="{mark.color if mark.style in _FILLED else "none"}" stroke="{mark.color}"'
+    path = f'<path d="{dots if mark.style in _UNJOINED else line}" {paint} {_STROKES[mark.style]}/>'
     return path + (f'<path d="{dots}" {_pen(mark.color, 14)}/>' if mark.style == "marked" else "")
 
 
 def _key(mark: Mark, left: float, baseline: float) -> list[str]:
-    sample = _path(np.array([left, left + 70]), np.full(2, baseline - 12), mark)
+    xs, ys = ([0, 70, 70, 0], [0, 0, 26, 26]) if mark.style in _FILLED else ([0, 70], [12, 12])
+    xs = [50, 50] if mark.style in _UNJOINED else xs
+    sample = _path(left + np.array(xs, float), baseline - np.array(ys, float), mark)
     return [sample, _text(mark.label, left + 90, baseline, "start")]
 
 
@@ -159,7 +183,7 @@ def _pen(color: str, width: int) -> str:
 
 
 def _text(
-    text: str, x: float, y: Any, anchor: str = "middle", color: str = "#111", more: str = ""
+    text: str, x: float, y: Any, anchor: str = "middle", color: str = INK, more: str = ""
 ) -> str:
     place = f'x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}"'
     return text and f'<text {place} fill="{color}" {more}>{html.escape(printable(text))}</text>'

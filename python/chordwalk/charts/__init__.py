@@ -1,0 +1,1 @@
+"""Plots: what each shows, and the two ways to draw it."""
