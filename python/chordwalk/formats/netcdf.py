@@ -17,7 +17,7 @@ from chordwalk.diagnostics.drawset import DrawSet, as_drawset
 from chordwalk.errors import ChordwalkError, InvalidFile, import_extra
 from chordwalk.formats.text import read_bytes, require_room
 
-# Each NetCDF variable takes milliseconds to write and again to read, whatever its length.
+# xarray takes milliseconds to read each NetCDF variable, whatever its length.
 _MOST_SEPARATE = 100
 # NetCDF's rule for names, within ASCII.
 _LEGAL_NAME = re.compile(r"\w[ -.0-~]{0,200}(?<! )", re.ASCII)
@@ -35,16 +35,23 @@ def write_posterior(
     """A NetCDF variable for each name if they are few and legal, or else one array `x` of all."""
     axes = ("chain", "draw")
     coordinates = {axis: np.arange(size) for axis, size in zip(axes, draws.shape, strict=False)}
-    variables: dict[str, Any]
     if len(names) <= _MOST_SEPARATE and all(_is_legal(name, axes) for name in names):
-        variables = {name: (axes, draws[..., place]) for place, name in enumerate(names)}
+        variables = {name: draws[..., place] for place, name in enumerate(names)}
     else:
-        variables = {"x": ((*axes, "variable"), draws)}
-        coordinates["variable"] = np.array(names)
+        variables, coordinates["variable"] = {"x": draws}, np.array(names, dtype=object)
     states = {name: list(map(str, states)) for name, states in categories.items()}
-    notes = {"inference_library": "chordwalk", "states": json.dumps(states)}
-    posterior = import_xarray().Dataset(variables, coordinates, notes)
-    posterior.to_netcdf(path, group="posterior", engine="h5netcdf")
+    # NetCDF 4 is HDF5 with a dimension scale for each axis. xarray is far slower to write it.
+    with import_extra("h5py", "arviz").File(path, "w", track_order=True) as file:
+        group = file.create_group("posterior", track_order=True)
+        group.attrs.update(inference_library="chordwalk", states=json.dumps(states))
+        scales = [group.create_dataset(axis, data=values) for axis, values in coordinates.items()]
+        for axis, scale in zip(coordinates, scales, strict=True):
+            scale.make_scale(axis)
+        for name, values in variables.items():
+            for axis, scale in zip(
+                group.create_dataset(name, data=values).dims, scales, strict=True
+            ):
+                axis.attach_scale(scale)
 
 
 def read_posterior(path: Path) -> tuple[DrawSet, int]:
