@@ -121,7 +121,7 @@ def _as_response(column: pd.Series) -> pd.Series:
 
 
 def _require_one_spelling(column: pd.Series) -> None:
-    for one, other in lookalikes(map(str, column.dropna().unique())):
+    for one, other in lookalikes(str(label) for label in column.unique() if pd.notna(label)):
         raise InvalidFile(
             f"{column.name} holds both {one!r} and {other!r}. Spell them alike, or pass "
             f"--categorical {column.name} to keep them apart."
@@ -133,8 +133,9 @@ def _require_complete(frame: pd.DataFrame) -> None:
     if numeric.all():
         gaps = ~np.isfinite(frame.to_numpy())
     else:
-        gaps = frame.isna().to_numpy(copy=True)
-        gaps[:, numeric] |= np.isinf(frame.loc[:, numeric].to_numpy(float))
+        gaps = np.empty(frame.shape, dtype=bool, order="F")
+        for place, (_, column) in enumerate(frame.items()):
+            gaps[:, place] = ~np.isfinite(column.to_numpy()) if numeric[place] else column.isna()
     if gaps.any():
         rows = gaps.any(axis=1)
         raise InvalidFile(

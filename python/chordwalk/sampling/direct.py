@@ -54,7 +54,7 @@ class DirectDraws:
                 raise EmptyRegion("No draw meets the constraints. Is the saved run damaged?")
             for chain, points, kept in zip(short, trials, inside, strict=True):
                 rows = np.flatnonzero(kept)[: wanted - filled[chain]]
-                out[chain, filled[chain] : filled[chain] + len(rows)] = points[rows]
+                out[chain, filled[chain] : filled[chain] + len(rows)] = points.take(rows, axis=0)
                 filled[chain] += len(rows)
                 if filled[chain] == wanted:
                     # The unused trials go back, so that the draws do not depend on the batches.

@@ -6,6 +6,7 @@ maximise the restricted likelihood, under a prior that lets them fall smoothly w
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -39,15 +40,18 @@ class _Kernel:
     def nugget(self) -> float:
         return float(np.exp(self.parameters[-1]))
 
-    @property
+    @cached_property
     def weights(self) -> list[Floats]:
-        ends = np.cumsum([len(block) for block in self.blocks])
-        return np.split(np.exp(self.parameters[:-2]) / self.scale, ends[:-1])
+        """For each input: 1 for the constant, and then those of its features."""
+        every, start, weights = np.exp(self.parameters[:-2]) / self.scale, 0, []
+        for block in self.blocks:
+            weights.append(np.concatenate([[1.0], every[start : (start := start + len(block))]]))
+        return weights
 
     def roots(self, features: Floats) -> list[Floats]:
         """For each input, an array (rows, 1 + its features) whose square is its factor."""
         return [
-            np.ascontiguousarray(features[np.r_[0, block]].T * np.sqrt(np.r_[1, weights]))
+            np.ascontiguousarray(features[np.concatenate([[0], block])].T * np.sqrt(weights))
             for block, weights in zip(self.blocks, self.weights, strict=True)
         ]
 
@@ -74,9 +78,11 @@ class _Posterior:
         self.signal = kernel.matrix(self.roots, self.roots)
         matrix = self.signal.copy()
         matrix.flat[:: len(matrix) + 1] += kernel.nugget + 1e-12 * np.diag(matrix)
-        self.factor = linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
+        self.factor, failed = linalg.lapack.dpotrf(matrix.T, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("The kernel matrix is not positive definite.")
         targets = np.column_stack([np.ones(len(response)), response])
-        self.unit, solved = linalg.cho_solve((self.factor, False), targets, check_finite=False).T
+        self.unit, solved = linalg.lapack.dpotrs(self.factor, targets)[0].T
         self.mean = float(solved.sum() / self.unit.sum())
         self.dual = solved - self.mean * self.unit
         determinant = 2 * np.log(np.diag(self.factor)).sum() + np.log(self.unit.sum())
@@ -93,8 +99,7 @@ class _Posterior:
         """The deviance's gradient, and the average information (Gilmour et al. 1995) as its
         Hessian, with which Newton's method takes a tenth of the steps that L-BFGS does."""
         precision, dual = self.precision(), self.dual
-        signal = np.tril(self.signal)
-        signal += np.tril(signal, -1).T
+        signal = np.where(np.tri(len(dual), dtype=bool), self.signal, self.signal.T)
         loaded = [root[:, 1:] * dual[:, None] for root in self.roots]
         pushes = [np.empty_like(each) for each in loaded]
         traces = [np.zeros(each.shape[1]) for each in loaded]
@@ -231,8 +236,8 @@ class Kriging:
         """
         terms, variances = np.zeros((1, 0), dtype=np.intp), np.array([self._kernel.scale])
         factors = zip(self._kernel.blocks, self._kernel.weights, strict=True)
-        for block, weights in sorted(factors, key=lambda factor: -factor[1].max()):
-            products = np.outer(variances, np.r_[1, weights]).ravel()
+        for block, weights in sorted(factors, key=lambda factor: -factor[1][1:].max()):
+            products = np.outer(variances, weights).ravel()
             top = np.argpartition(-products, min(_EXPANDED_TERMS, len(products) - 1))
             parent, feature = np.divmod(top[:_EXPANDED_TERMS], len(block) + 1)
             terms = np.column_stack([terms[parent], np.r_[0, block][feature]])

@@ -39,4 +39,5 @@ def _header(names: tuple[str, ...]) -> "pd.Index":
 def _typed_states(*states: Any) -> Any:
     import pandas as pd
 
-    return pd.Series(list(states)).array
+    typed = pd.Series(list(states))
+    return typed.to_numpy() if typed.dtype == object else typed.array
