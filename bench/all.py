@@ -25,7 +25,7 @@ def put_on_page(printed: str) -> list[str]:
 
 
 def main() -> None:
-    named = re.findall(r"python bench/(\w+)\.py", PAGE.read_text(encoding="utf-8"))
+    named = re.findall(r"`python bench/(\w+)\.py`", PAGE.read_text(encoding="utf-8"))
     faults = []
     for topic in sys.argv[1:] or dict.fromkeys(name for name in named if name != "all"):
         name, *arguments = topic.split()

@@ -1,4 +1,4 @@
-"""Fuzz the C++ readers under the sanitizers: python bench/fuzz_native.py CASES [libchordwalk.a].
+"""Fuzz the C++ readers under the sanitizers: python bench/fuzz_native.py [CASES [libchordwalk.a]].
 
 They are the splitter of tables and the reader of exported preparations. Without a library to link,
 one is built first.
@@ -82,7 +82,7 @@ def fuzz(
 
 
 def main() -> None:
-    cases = int(sys.argv[1])
+    cases = int(sys.argv[1]) if sys.argv[1:] else 15_000
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         library = sys.argv[2] if sys.argv[2:] else next(installed(folder).glob("lib*/*.a"))

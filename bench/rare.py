@@ -222,7 +222,7 @@ def shapes(repeats: int = 20, only: str = "") -> None:
     _print_coverage("Coverage on other shapes", [make(1e-9) for make in kinds], repeats, only)
 
 
-def parts(repeats: int = 100, only: str = "") -> None:
+def parts(repeats: int = 20, only: str = "") -> None:
     _print_coverage("Coverage on events in several parts", hard_cases(), repeats, only)
 
 

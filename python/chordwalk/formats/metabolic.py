@@ -66,12 +66,14 @@ def _through_cobra(reader: str, source: Any, kind: str, names: Iterable[str]) ->
 
 def _from_json(text: str) -> Polytope:
     """cobra's JSON holds no constraints but the balances, so it too is read directly."""
+    place = ""
     try:
         model = json.loads(text)
         balances: dict[str, dict[str, float]] = {each["id"]: {} for each in model["metabolites"]}
         names, lower, upper = [], [], []
         for reaction in model["reactions"]:
             names.append(name := str(reaction["id"]))
+            place = f" (at or after reaction {name})"
             # An infinite bound is written as the text "inf".
             lower.append(float(reaction["lower_bound"]))
             upper.append(float(reaction["upper_bound"]))
@@ -83,7 +85,7 @@ def _from_json(text: str) -> Polytope:
         raise too_deep() from None
     except (KeyError, ValueError, TypeError, AttributeError, OverflowError) as error:
         cause = f"the key {error} is missing" if isinstance(error, KeyError) else error
-        raise InvalidFile(f"This is not a model in cobra's JSON: {cause}.") from None
+        raise InvalidFile(f"This is not a model in cobra's JSON: {cause}{place}.") from None
     rows = [Constraint(f"balance of {key}", terms, 0, 0) for key, terms in balances.items()]
     return Polytope.from_constraints(rows, names, lower, upper)
 
