@@ -181,9 +181,10 @@ def scikit_learn(problem, seed):
     standard = (values - values.mean()) / values.std()
 
     def optimizer(_, start, bounds):
-        found = optimize.minimize(
-            deviance, start, (cube, standard), "L-BFGS-B", True, bounds=bounds
-        )
+        for rows in 256, RUNS:  # From a fit to a few runs, it finds a better optimum, and sooner.
+            data = cube[:rows], standard[:rows]
+            found = optimize.minimize(deviance, start, data, "L-BFGS-B", True, bounds=bounds)
+            start = found.x
         return found.x, found.fun
 
     with warnings.catch_warnings(action="ignore"):
