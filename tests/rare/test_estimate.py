@@ -341,3 +341,19 @@ def test_ctrl_c_keeps_the_estimate_so_far():
 def test_bad_input_is_named(model, options, message):
     with pytest.raises(cw.ChordwalkError, match=message):
         cw.rare_event(model, NORMALS, **{"above": 1, "seed": 0} | options)
+
+
+@pytest.mark.parametrize("seed", [150, 167, 199])
+def test_rare_states_do_not_hide_a_larger_part_that_needs_none(seed):
+    # With these seeds, a mixture that is not mended keeps to the first input's rarest state.
+    weights = [
+        *([0.9999, 0.00008, 0.00002], [0.95, 0.04, 0.01], [0.8, 0.13, 0.05, 0.02]),
+        *([0.9995, 0.0005], [0.97, 0.03], [0.98, 0.02], [0.96, 0.03, 0.01]),
+        *([0.9, 0.05, 0.025, 0.012, 0.007, 0.003, 0.002, 0.001], [0.9, 0.1], [0.99, 0.01]),
+        *([0.95, 0.05], [0.6, 0.15, 0.1, 0.06, 0.04, 0.025, 0.015, 0.007, 0.003]),
+    ]
+    space = cw.Discrete({f"x{i}": dict(enumerate(each)) for i, each in enumerate(weights)})
+    exact = functools.reduce(np.convolve, weights)[22:].sum()
+    assert cw.rare_event(total, space, above=22, seed=seed).probability / exact == pytest.approx(
+        1, abs=0.3
+    )

@@ -90,7 +90,7 @@ class Shares:
 
     def smoothed(self, means: Floats, counts: Floats) -> Floats:
         """A state that so few points did not show may still matter, the more so if it is rare."""
-        doubt = (0.03 + 1 / (counts + 2))[:, None]
+        doubt = (0.12 + 1 / (counts + 2))[:, None]
         return (1 - doubt) * means + doubt * self.normalised(np.sqrt(self.weights))
 
     def log_ratio(self, means: Floats) -> tuple[Floats, Floats]:

@@ -28,9 +28,11 @@ _UNKNOWN_DEPTH = 6.0
 # Weights, in units of the event's probability. A scout above the first starts a new component.
 # A point above the second is out of the mixture's reach.
 _STRAY, _REACH = 50, 500
+# One of the mixture's own draws starts a component above this weight.
+_HEAVY = 20
 _CLUSTERED, _NEW_COMPONENTS, _MOST_COMPONENTS = 256, 8, 32
 _ROUNDS, _STEPS = 4, 4
-_TRIAL_DRAWS = 500
+_TRIAL_DRAWS, _PROVING_DRAWS = 500, 1500
 # Draws for each model run, where constraints refuse most.
 _MOST_TRIES = 100
 _EVEN_SHARE = 0.2
@@ -160,6 +162,8 @@ class _Surveyor:
         if len(self._witnesses):
             self._add(self._witnesses, steps=0)
         novel, settled, unexplored = self._follow(scouts)
+        if self._space.categorical is not None and len(self._mixture):
+            settled &= self._mend()
         doubt += unexplored / max(expected / 2, len(scouts) - unexplored)
 
         weights = self._mixture.weights(self._witnesses)
@@ -199,6 +203,26 @@ class _Surveyor:
                 return novel, True, 0
         return novel, False, 0
 
+    def _mend(self) -> bool:
+        """Start components at the mixture's own heaviest draws. Tells whether a trial showed none.
+
+        Rare states are drawn too often by the pilot and the scouts, so the mixture can settle on
+        them, and reach only the edge of a far larger part that needs none.
+        """
+        for _ in range(2 * _ROUNDS):
+            short = self._scorer.left < self._spared + 2 * self._trial_draws
+            if short or len(self._mixture) > _MOST_COMPONENTS:
+                break
+            earlier = self._hits
+            self._mixture, _ = self._try(self._mixture, _PROVING_DRAWS)
+            self._found, hits = _cautious_sum(self._masses), np.vstack([earlier, self._hits])
+            weights = self._mixture.weights(hits)
+            heavy = np.argsort(-weights, kind="stable")[: np.sum(weights > _HEAVY * self._found)]
+            if not len(heavy):
+                return True
+            self._add(hits[heavy[:_CLUSTERED]], _STEPS)
+        return False
+
     def _scout(self, count: int) -> tuple[Floats, float]:
         """Draws from ever wider laws that land in the event, the likeliest first.
 
@@ -236,10 +260,10 @@ class _Surveyor:
         self._mixture, _ = self._try(self._mixture.joined(fresh))
         self._found = _cautious_sum(self._masses)
 
-    def _try(self, mixture: Mixture) -> tuple[Mixture, bool]:
+    def _try(self, mixture: Mixture, fewest: int = _TRIAL_DRAWS) -> tuple[Mixture, bool]:
         """Draw from the components, move them, and share them out by what they found."""
         wanted = len(mixture) * (50 + 2 * mixture.means.shape[1])
-        count = min(max(wanted, _TRIAL_DRAWS), self._trial_draws, self._scorer.left)
+        count = min(max(wanted, fewest), self._trial_draws, self._scorer.left)
         self._hurried |= count < wanted / 4
         count = min(count, VALUES_AT_ONCE // self._space.width)
         drawn, count = self._about(count, partial(mixture.draw, rng=self._rng))
