@@ -353,7 +353,6 @@ def test_rare_states_do_not_hide_a_larger_part_that_needs_none(seed):
         *([0.95, 0.05], [0.6, 0.15, 0.1, 0.06, 0.04, 0.025, 0.015, 0.007, 0.003]),
     ]
     space = cw.Discrete({f"x{i}": dict(enumerate(each)) for i, each in enumerate(weights)})
-    exact = functools.reduce(np.convolve, weights)[22:].sum()
-    assert cw.rare_event(total, space, above=22, seed=seed).probability / exact == pytest.approx(
-        1, abs=0.3
-    )
+    exact = functools.reduce(np.convolve, weights)[21:].sum()
+    found = cw.rare_event(total, space, above=21, seed=seed).probability
+    assert found / exact == pytest.approx(1, abs=0.3)

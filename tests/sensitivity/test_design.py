@@ -60,9 +60,6 @@ def test_files(tmp_path):
     np.savez(plan, **saved | {"memo": saved["memo"] * 2})
     with pytest.raises(cw.InvalidFile, match="damaged"):
         cw.SobolDesign.read(path)
-    del saved["digest"]
-    np.savez(plan, **saved)
-    assert cw.SobolDesign.read(path).fingerprint == design.fingerprint
     plan.write_bytes(plan.read_bytes()[:300])
     with pytest.raises(cw.InvalidFile, match="damaged"):
         cw.SobolDesign.read(path)

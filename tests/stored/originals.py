@@ -1,6 +1,6 @@
 """What the stored files hold. `python originals.py FOLDER` writes a set with today's chordwalk.
 
-A folder is written once for a format version, and never again: v1 is from commit 183c8d2.
+A folder is written once for a format version, and never again.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Files that an earlier chordwalk wrote open whole, and the work in them goes on."""
+"""Files of each format version open whole, and the work in them goes on."""
 
 import shutil
 from pathlib import Path

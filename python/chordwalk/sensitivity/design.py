@@ -136,8 +136,7 @@ class SobolDesign:
         try:
             with plan.open("rb") as file, np.load(file, allow_pickle=False) as archive:
                 saved = dict(archive)
-                # The first plans had no digest.
-                if "digest" in saved and str(saved.pop("digest")) != _digest(saved):
+                if str(saved.pop("digest")) != _digest(saved):
                     raise ValueError("digest")
                 header = json.loads(str(saved["header"]))
                 if header["format"] != _FORMAT:
