@@ -181,10 +181,12 @@ def scikit_learn(problem, seed):
     standard = (values - values.mean()) / values.std()
 
     def optimizer(_, start, bounds):
-        for rows in 256, RUNS:  # From a fit to a few runs, it finds a better optimum, and sooner.
+        def fit(start, rows):
             data = cube[:rows], standard[:rows]
-            found = optimize.minimize(deviance, start, data, "L-BFGS-B", True, bounds=bounds)
-            start = found.x
+            return optimize.minimize(deviance, start, data, "L-BFGS-B", True, bounds=bounds)
+
+        # Either start can end in a poor optimum.
+        found = min(fit(start, RUNS), fit(fit(start, 256).x, RUNS), key=lambda each: each.fun)
         return found.x, found.fun
 
     with warnings.catch_warnings(action="ignore"):
@@ -196,10 +198,9 @@ def scikit_learn(problem, seed):
             -(((cube.T[..., None] - nodes) / kernel.k1.k2.length_scale[:, None, None]) ** 2) / 2
         )
 
-    kind = np.longdouble if kernel.k2.noise_level < 1e-4 else np.float64
-    nodes, weights = (each.astype(kind) for each in gauss(40))
+    nodes, weights = (each.astype(np.longdouble) for each in gauss(40))
     squares, means = [each * weights @ each.T for each in bumps(nodes)], bumps(nodes) @ weights
-    dual, whole = process.alpha_.astype(kind), functools.reduce(np.multiply, squares)
+    dual, whole = process.alpha_.astype(np.longdouble), functools.reduce(np.multiply, squares)
     variance = dual @ whole @ dual - (dual @ means.prod(axis=0)) ** 2
     if np.finfo(dual.dtype).eps * (dual @ dual) * whole.mean() < 1e-8 * variance:
         return [
