@@ -356,3 +356,10 @@ def test_rare_states_do_not_hide_a_larger_part_that_needs_none(seed):
     exact = functools.reduce(np.convolve, weights)[21:].sum()
     found = cw.rare_event(total, space, above=21, seed=seed).probability
     assert found / exact == pytest.approx(1, abs=0.3)
+
+
+def test_an_event_that_curves_around_the_origin_is_not_underestimated():
+    space, above = dict.fromkeys("abcdefghij", stats.expon()), stats.gamma(10).isf(1e-9)
+    found = [cw.rare_event(total, space, above=above, seed=seed) for seed in range(30)]
+    # One search errs by about 8%, so this is three standard errors.
+    assert np.mean([rare.probability for rare in found]) / 1e-9 == pytest.approx(1, abs=0.045)

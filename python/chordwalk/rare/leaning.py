@@ -13,13 +13,14 @@ from chordwalk.arrays import Floats, Indices
 Rng = np.random.Generator
 # Past this many, fitting a law's means costs as many runs as splitting does.
 MOST_FEATURES = 800
-# With a smaller variance, the weights of draws would have none.
-_NARROWEST = 0.5
+# With a smaller variance, the weights of draws would have none. An event that curves around the
+# origin, as that of a sum of skewed inputs does, needs one above 1.
+_NARROWEST, _WIDEST = 0.5, 3.0
 
 
 @dataclass(frozen=True)
 class Shifts:
-    """Normal scores about another centre, perhaps narrower. Features are scores and their squares.
+    """Normal scores with another centre and variance. Features are scores and their squares.
 
     `kept` is about what share of plain draws meets the constraints.
     """
@@ -42,8 +43,13 @@ class Shifts:
 
         centres, variances = self._moments(means)
         centres = shrunk(centres, 1.5)
-        variances = np.exp(shrunk(np.log(np.clip(variances, _NARROWEST, 1)), 6))
+        variances = np.exp(shrunk(np.log(np.clip(variances, _NARROWEST, _WIDEST)), 6))
         return np.hstack([centres, centres**2 + variances])
+
+    def widened(self, means: Floats) -> Floats:
+        """By about as much in all, whatever the number of scores."""
+        centres, variances = self._moments(means)
+        return np.hstack([centres, centres**2 + variances * (1 + 2 / np.sqrt(self.width))])
 
     def log_ratio(self, means: Floats) -> tuple[Floats, Floats]:
         """For each law, its log density over the block's: slopes in the features, and constant."""
@@ -92,6 +98,9 @@ class Shares:
         """A state that so few points did not show may still matter, the more so if it is rare."""
         doubt = (0.12 + 1 / (counts + 2))[:, None]
         return (1 - doubt) * means + doubt * self.normalised(np.sqrt(self.weights))
+
+    def widened(self, means: Floats) -> Floats:
+        return means  # Smoothing does that.
 
     def log_ratio(self, means: Floats) -> tuple[Floats, Floats]:
         return np.log((means + 1e-300) / (self.weights + 1e-300)), np.zeros(len(means))

@@ -17,6 +17,7 @@ _SETTLED_COUNT = 15
 # Two components are one if their divergence is below this. For shifts it is the squared distance.
 _SAME = 1.5
 _SURELY_APART = 8.0
+_HEDGE = 0.4
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,14 @@ class Mixture:
         means, counts = np.vstack([self.means, other.means]), np.append(self.counts, other.counts)
         shares = np.append(self.shares, np.full(len(other), 1 / len(other)))
         return type(self)(self.space, means, counts, shares / shares.sum())
+
+    def hedged(self) -> Self:
+        """With a wider copy of each component. A fit to a few points is too narrow, and leaves a
+        fringe of the event whose weights are so large that a few thousand draws never show it."""
+        wider = np.hstack([each.widened(self._laws[:, at]) for each, _, at in self.space.leanings])
+        counts = np.append(self.counts, np.full(len(self), 1e9))  # So that nothing is shrunk.
+        shares = np.append((1 - _HEDGE) * self.shares, _HEDGE * self.shares)
+        return type(self)(self.space, np.vstack([self.means, wider]), counts, shares)
 
     def draw(self, count: int, rng: Rng) -> Floats:
         """Those of `count` draws that meet the constraints."""

@@ -81,7 +81,7 @@ def search(
         fewest = pilot.size / 2
         if found.aim and found.whole:
             route, fewest = found.aim, 1
-            first = _FIRST_AIMED_DRAWS * min(len(found.aim.mixture), 3)
+            first = _FIRST_AIMED_DRAWS * min(len(found.aim.mixture), 4)
         elif found.aim:
             # A share of splitting that came out small in a small round would end the search.
             route, first = _Shared(ladder, found.aim), 2 * first

@@ -175,7 +175,7 @@ class _Surveyor:
         if not (whole or novel or _cautious_sum(self._masses[easy]) > 0.1 * self._probability):
             return Survey(doubt=doubt)
         limit, known = np.inf if whole else self._limit, (self._piloted, moment)
-        aim = Aim(self._mixture, self._scorer, self._threshold, limit, known, self._rng)
+        aim = Aim(self._mixture.hedged(), self._scorer, self._threshold, limit, known, self._rng)
         return Survey(aim, whole, doubt)
 
     def _follow(self, scouts: Floats) -> tuple[bool, bool, int]:
