@@ -112,7 +112,8 @@ def test_no_simulator_outlives_the_study(home, sent):
     if sent == signal.SIGINT:
         assert process.returncode == 130
         assert json.loads(printed)["stop_reason"] == "interrupted"
-        assert json.loads(printed)["runs"] == len(journalled(home)) > 45
+        # Up to 50 ms of quick runs share a batch with the one that hangs.
+        assert json.loads(printed)["runs"] == len(journalled(home)) > 25
 
 
 def test_bad_input_is_a_message_and_leaves_no_folder(home):

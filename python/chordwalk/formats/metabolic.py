@@ -45,7 +45,8 @@ def read_model(path: Path) -> Polytope:
 def _mat_names(data: bytes) -> Iterator[str]:
     from scipy.io import loadmat
 
-    for model in loadmat(io.BytesIO(data), simplify_cells=True).values():
+    file: Any = io.BytesIO(data)  # SciPy takes open files too, which its stubs leave out.
+    for model in loadmat(file, simplify_cells=True).values():
         for key in ("rxns", "mets") if isinstance(model, dict) else ():
             yield from map(str, np.ravel(model.get(key, ())))
 
