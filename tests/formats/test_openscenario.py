@@ -136,7 +136,7 @@ def test_a_range_truncates_and_variance_is_no_standard_deviation(read):
 
 def test_a_log_normal_has_the_stated_mean_and_variance(read):
     space = read(law("LogNormalDistribution", expectedValue=4, variance=3))
-    assert space.marginals["p"].scipy.stats() == pytest.approx((4, 3))
+    assert space.marginals["p"].law.stats() == pytest.approx((4, 3))
 
 
 @pytest.mark.parametrize("mean", [0.01, 3, 1e5])

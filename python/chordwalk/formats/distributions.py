@@ -7,9 +7,11 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import scipy
 
 from chordwalk.errors import InvalidInput, listing, unknown
 from chordwalk.spaces.marginals import Distribution, Marginal, parse_marginal
+from chordwalk.spaces.normal import Normal
 
 # Those whose parameters in SciPy are easy to get wrong.
 _PARAMETERS = {
@@ -24,21 +26,15 @@ _PARAMETERS = {
 @np.errstate(all="ignore")  # What SciPy makes of odd parameters is checked, and refused.
 def parse_distribution(key: str, table: Mapping[str, Any]) -> Marginal:
     """From a table such as {distribution = "normal", mean = 0, sd = 1, low = -2}."""
-    from scipy import stats
-
     values = dict(table)
     kind = values.pop("distribution").strip().lower()
-    families = {
-        name: family
-        for name, family in vars(stats).items()
-        if isinstance(family, stats.rv_continuous | stats.rv_discrete)
-    }
+    families = {} if kind in _PARAMETERS else _families()
     optional: tuple[str, ...] = ()
     if kind in _PARAMETERS:
         needed = _PARAMETERS[kind]
     elif kind in families:
         needed = tuple((families[kind].shapes or "").replace(",", " ").split())
-        optional = ("loc", "scale") if isinstance(families[kind], stats.rv_continuous) else ("loc",)
+        optional = ("loc", "scale") if hasattr(families[kind], "pdf") else ("loc",)
     else:
         raise InvalidInput(unknown(f"{key}.distribution", kind, [*_PARAMETERS, *families]))
     if optional != ("loc",):
@@ -67,14 +63,17 @@ def parse_distribution(key: str, table: Mapping[str, Any]) -> Marginal:
     return marginal
 
 
-def _named(kind: str, **values: float) -> Any:
-    from scipy import stats
+def _families() -> dict[str, Any]:
+    kinds = scipy.stats.rv_continuous | scipy.stats.rv_discrete
+    return {name: family for name, family in vars(scipy.stats).items() if isinstance(family, kinds)}
 
+
+def _named(kind: str, **values: float) -> Any:
     if kind == "normal":
-        return stats.norm(values["mean"], values["sd"])
+        return Normal(values["mean"], values["sd"])
     if kind == "lognormal":
-        return stats.lognorm(values["sigma"], scale=math.exp(min(values["mu"], 709)))
+        return scipy.stats.lognorm(values["sigma"], scale=math.exp(min(values["mu"], 709)))
     low, high = values["low"], values["high"]
     if kind == "triangular":
-        return stats.triang((values["mode"] - low) / (high - low), low, high - low)
-    return stats.loguniform(low, high) if kind == "loguniform" else (low, high)
+        return scipy.stats.triang((values["mode"] - low) / (high - low), low, high - low)
+    return scipy.stats.loguniform(low, high) if kind == "loguniform" else (low, high)

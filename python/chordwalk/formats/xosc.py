@@ -13,6 +13,7 @@ import numpy as np
 from chordwalk.errors import InvalidFile, LimitExceeded, listing
 from chordwalk.spaces.factors import Categories
 from chordwalk.spaces.marginals import Distribution, Marginal, Range
+from chordwalk.spaces.normal import Normal
 
 MAX_STATES = 1_000_000
 # The state of a parameter that a value set leaves out, so that the scenario's own value holds.
@@ -167,13 +168,13 @@ def _uniform(node: Node) -> Marginal:
 
 def _normal(node: Node) -> Marginal:
     """Or a log-normal. Both are given by the mean and variance of the value, before any Range."""
-    from scipy import stats
-
     mean, variance = node.number("expectedValue"), node.number("variance", least=0)
     low, high = _limits(node, optional=True)
     if node.tag == "NormalDistribution":
-        law: Any = stats.norm(mean, math.sqrt(variance))
+        law: Any = Normal(mean, math.sqrt(variance))
     elif mean > 0:
+        from scipy import stats
+
         spread = math.log1p(variance / mean / mean)
         law, low = stats.lognorm(math.sqrt(spread), scale=mean * math.exp(-spread / 2)), max(low, 0)
     else:

@@ -1,6 +1,5 @@
 """A space as independent blocks side by side: a point is one row of all their coordinates."""
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping
@@ -16,7 +15,7 @@ from chordwalk.rare.leaning import MOST_FEATURES, Leaning, Rng
 from chordwalk.rare.normal import NormalBlock
 from chordwalk.spaces.discrete import Discrete
 from chordwalk.spaces.inputs import Inputs
-from chordwalk.spaces.marginals import Distribution, Range
+from chordwalk.spaces.marginals import Distribution, ProductDensity, Range
 
 
 class Coordinates:
@@ -130,20 +129,11 @@ class Coordinates:
         if (polytope := inputs.polytope) is not None:
             from chordwalk.rare.body import BodyBlock
 
-            laws = {
-                at: marginal.scipy
-                for at, name in enumerate(polytope.names)
-                if isinstance(marginal := inputs.marginals[name], Distribution)
-            }
-            density = functools.partial(_log_product, laws) if laws else None
-            source, numeric = inputs if laws else polytope, inputs.numeric
-            marginals = [numeric[name] for name in polytope.names]
+            marginals = [inputs.numeric[name] for name in polytope.names]
+            density = ProductDensity.of(marginals)
+            source = inputs if density else polytope
             blocks.append(BodyBlock(polytope, source, density, rng, marginals))
         return blocks
-
-
-def _log_product(laws: Mapping[int, Any], values: Floats) -> Floats:
-    return np.sum([law.logpdf(values[:, at]) for at, law in laws.items()], axis=0)
 
 
 def _region_block(space: Any, rng: Rng) -> Block:

@@ -12,6 +12,7 @@ from chordwalk.arrays import Floats
 from chordwalk.rare.block import Block, Move, ascent, cut_below, principal_axes
 from chordwalk.rare.leaning import Rng, Shifts
 from chordwalk.spaces.marginals import Distribution, Range
+from chordwalk.spaces.normal import Normal
 
 _FREEDOM = 4
 # Past this normal score, a cumulative probability has too few digits left.
@@ -26,14 +27,14 @@ class NormalBlock(Block):
         # A call to SciPy costs as much as a thousand values, so equal marginals share one.
         alike: dict[Any, tuple[Range | Distribution, list[int]]] = {}
         for column, marginal in enumerate(marginals.values()):
-            law = getattr(marginal, "scipy", None)
-            key = id(law), marginal.low, marginal.high
+            law = getattr(marginal, "law", None)
+            key = law if isinstance(law, Normal) else id(law), marginal.low, marginal.high
             alike.setdefault(key, (marginal, []))[1].append(column)
         self._curved = []
         for marginal, columns in alike.values():
-            if isinstance(marginal, Distribution) and _is_normal(marginal):
-                law = marginal.scipy
-                self._shift[columns], self._scale[columns] = law.mean(), law.std()
+            law = getattr(marginal, "law", None)
+            if isinstance(law, Normal) and (marginal.low, marginal.high) == law.support():
+                self._shift[columns], self._scale[columns] = law.loc, law.scale
             else:
                 self._curved.append((marginal, columns))
 
@@ -123,17 +124,11 @@ class _Fitted:
         return heavy - squares.sum(axis=1) / 2 - points @ self.centre, distances
 
 
-def _is_normal(marginal: Distribution) -> bool:
-    family = getattr(marginal.scipy, "dist", None)
-    whole = (marginal.low, marginal.high) == (-np.inf, np.inf)
-    return whole and getattr(family, "name", "") == "norm"
-
-
 def to_score(marginal: Range | Distribution, values: Floats) -> Floats:
     """The normal scores of continuous values, each from the nearer tail to keep its digits."""
     below, above = values - marginal.low, marginal.high - values
     if isinstance(marginal, Distribution):
-        law = marginal.scipy
+        law = marginal.law
         survival = law.sf if hasattr(law, "sf") else law.ccdf
         both = np.append(values, [marginal.low, marginal.high])
         lower, upper = law.cdf(both), survival(both)
@@ -147,7 +142,7 @@ def to_score(marginal: Range | Distribution, values: Floats) -> Floats:
 def _from_score(marginal: Range | Distribution, scores: Floats) -> Floats:
     values = marginal.quantile(special.ndtr(scores))
     if isinstance(marginal, Distribution) and (far := np.abs(scores) > _FAR).any():
-        law, tail = marginal.scipy, marginal.mass() * special.ndtr(-np.abs(scores[far]))
+        law, tail = marginal.law, marginal.mass() * special.ndtr(-np.abs(scores[far]))
         classic = hasattr(law, "ppf")
         lower, survival, upper = (
             (law.ppf, law.sf, law.isf) if classic else (law.icdf, law.ccdf, law.iccdf)

@@ -14,7 +14,14 @@ from chordwalk.sampling.sampler import Chains, Sampler, Settings, Variables
 from chordwalk.sampling.starts import start_rows
 from chordwalk.sampling.streams import derived_seed, numpy_streams
 from chordwalk.spaces.inputs import Inputs
-from chordwalk.spaces.marginals import Distribution, Range, export_marginal, restore_marginal
+from chordwalk.spaces.marginals import (
+    Distribution,
+    ProductDensity,
+    Range,
+    export_marginal,
+    restore_marginal,
+)
+from chordwalk.spaces.normal import Normal
 
 # Below these shares of accepted trials, a walk gives an effective draw sooner than rejection does.
 _LEAST_ACCEPTED_UNIFORM = 1 / 64
@@ -188,34 +195,11 @@ def _density(space: Inputs, names: Sequence[str], closed_form: bool) -> Any:
     """The product of the densities of some inputs."""
     from chordwalk.spaces.densities import Gaussian, LogDensity
 
-    marginals = (space.marginals[name] for name in names)
-    laws = {column: m for column, m in enumerate(marginals) if isinstance(m, Distribution)}
+    marginals = [space.marginals[name] for name in names]
+    laws = {n: m.law for n, m in zip(names, marginals, strict=True) if isinstance(m, Distribution)}
     if not laws:
         return None
-    if closed_form and all(export_marginal(law)["family"] == "norm" for law in laws.values()):
-        means = {names[column]: law.scipy.mean() for column, law in laws.items()}
-        return Gaussian(means, [law.scipy.var() for law in laws.values()])
-    return LogDensity(_ProductDensity(laws), vectorized=True)
-
-
-class _ProductDensity:
-    """A call of SciPy's costs the same for one input as for many, so a family shares one."""
-
-    def __init__(self, laws: Mapping[int, Distribution]) -> None:
-        families: dict[Any, list[int]] = {}
-        for column, law in laws.items():
-            family, frozen = export_marginal(law)["family"], law.scipy
-            key = (family, len(frozen.args), *sorted(frozen.kwds)) if family else column
-            families.setdefault(key, []).append(column)
-        self._parts = []
-        for columns in families.values():
-            some = [laws[column].scipy for column in columns]
-            logpdf = some[0].logpdf
-            if len(some) > 1:
-                keywords = {key: np.array([law.kwds[key] for law in some]) for key in some[0].kwds}
-                logpdf = some[0].dist(*np.transpose([law.args for law in some]), **keywords).logpdf
-            self._parts.append((logpdf, columns))
-
-    def __call__(self, points: Floats) -> Any:
-        with np.errstate(all="ignore"):
-            return sum(logpdf(points[:, columns]).sum(axis=1) for logpdf, columns in self._parts)
+    if closed_form and all(isinstance(law, Normal) for law in laws.values()):
+        means = {name: law.loc for name, law in laws.items()}
+        return Gaussian(means, [law.scale**2 for law in laws.values()])
+    return LogDensity(ProductDensity(marginals), vectorized=True)

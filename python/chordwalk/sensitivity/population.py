@@ -15,7 +15,7 @@ from chordwalk.sensitivity.rows import MOST_INPUTS, MOST_STATES, Columns
 from chordwalk.spaces.discrete import Discrete
 from chordwalk.spaces.factors import Categories
 from chordwalk.spaces.inputs import Inputs, as_inputs
-from chordwalk.spaces.marginals import Distribution, Marginal, Range
+from chordwalk.spaces.marginals import Distribution, Marginal, ProductDensity, Range
 
 if TYPE_CHECKING:
     from chordwalk.sampling.conditional_draws import ConditionalWalk
@@ -136,7 +136,7 @@ def _measure(marginal: Marginal) -> Measure:
     nodes, weights = marginal.quantile(special.ndtr(scores)), np.exp(-(scores**2) / 2)
     if isinstance(marginal, Distribution) and not marginal.continuous:
         nodes = np.unique(nodes)
-        weights = np.diff(marginal.scipy.cdf(nodes), prepend=0)
+        weights = np.diff(marginal.law.cdf(nodes), prepend=0)
     return Measure(nodes, weights / weights.sum())
 
 
@@ -222,13 +222,9 @@ class _Walked:
 def _constrained(inputs: Inputs) -> _Walked:
     polytope = inputs.polytope
     assert polytope is not None
-    marginals = [inputs.marginals[name] for name in polytope.names]
-    laws = {k: each.scipy for k, each in enumerate(marginals) if isinstance(each, Distribution)}
-    if not laws:
+    log_density = ProductDensity.of([inputs.marginals[name] for name in polytope.names])
+    if log_density is None:
         return _Walked(polytope, polytope.names, polytope, None)
-
-    def log_density(points: Floats) -> Floats:
-        return np.sum([law.logpdf(points[:, k]) for k, law in laws.items()], axis=0)
 
     # The constraints' text may name constants too. Other inputs would only slow the sampler.
     needed = {

@@ -2,16 +2,17 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from chordwalk.arrays import Floats
 from chordwalk.errors import InvalidInput
 from chordwalk.spaces.factors import Categories
+from chordwalk.spaces.normal import Normal
 
 # A probability of exactly 0 or 1 would put an unbounded input at infinity.
 _EDGE = 2.0**-53
@@ -31,17 +32,17 @@ class Range:
 
 @dataclass(frozen=True)
 class Distribution:
-    """A SciPy distribution, frozen or of the newer kind, cut off at `low` and `high`."""
+    """A `Normal`, or a SciPy law, frozen or of the newer kind, cut off at `low` and `high`."""
 
-    scipy: Any
+    law: Any
     low: float
     high: float
 
     @property
     def continuous(self) -> bool:
-        if hasattr(self.scipy, "ppf"):
-            return hasattr(getattr(self.scipy, "dist", self.scipy), "logpdf")
-        return not (hasattr(self.scipy, "pmf") and self.scipy.pmf(self.scipy.median()) > 0)
+        if hasattr(self.law, "ppf"):
+            return hasattr(getattr(self.law, "dist", self.law), "logpdf")
+        return not (hasattr(self.law, "pmf") and self.law.pmf(self.law.median()) > 0)
 
     def mass(self) -> float:
         """The probability that the whole distribution gives to what is left of it."""
@@ -51,28 +52,15 @@ class Distribution:
     @np.errstate(all="ignore")
     def quantile(self, probabilities: Floats) -> Floats:
         name, start, end = self._span
-        inverse = self._normal_inverse(name) or getattr(self.scipy, name)
+        inverse = getattr(self.law, name)
         values = inverse(start + (end - start) * np.clip(probabilities, _EDGE, 1 - _EDGE))
         return np.clip(np.asarray(values, dtype=np.float64), self.low, self.high)
-
-    def _normal_inverse(self, name: str) -> Callable[[Floats], Floats] | None:
-        """The values of SciPy's own method, whose checks take several times as long as they do."""
-        law = self.scipy
-        if type(getattr(law, "dist", None)) is not type(_family("norm")):
-            return None
-        from scipy.special import ndtri
-
-        given = (
-            {"loc": 0, "scale": 1} | dict(zip(("loc", "scale"), law.args, strict=False)) | law.kwds
-        )
-        scale = float(given["scale"]) * (-1 if name == "isf" else 1)
-        return lambda probabilities: ndtri(probabilities) * scale + given["loc"]
 
     @functools.cached_property
     @np.errstate(all="ignore")
     def _span(self) -> tuple[str, float, float]:
         """The name of an inverse distribution function, and its arguments at `low` and `high`."""
-        law, classic = self.scipy, hasattr(self.scipy, "ppf")
+        law, classic = self.law, hasattr(self.law, "ppf")
         lower = "ppf" if classic else "icdf"
         if (self.low, self.high) == tuple(law.support()):
             return lower, 0.0, 1.0
@@ -112,12 +100,7 @@ def export_marginal(marginal: Range | Distribution) -> dict[str, Any]:
     """As JSON values. Only SciPy's own frozen distributions can be named; others get no family."""
     saved: dict[str, Any] = {"low": marginal.low, "high": marginal.high}
     if isinstance(marginal, Distribution):
-        law = marginal.scipy
-        saved["family"] = None
-        if hasattr(law, "dist") and type(_family(law.dist.name)) is type(law.dist):
-            saved["family"] = law.dist.name
-            saved["arguments"] = [float(value) for value in law.args]
-            saved["keywords"] = {key: float(value) for key, value in law.kwds.items()}
+        saved |= _described(marginal.law)
     return saved
 
 
@@ -131,7 +114,64 @@ def restore_marginal(saved: Mapping[str, Any]) -> Range | Distribution | None:
     )
 
 
+class ProductDensity:
+    """The log-density of rows that have a column for each marginal, up to a constant.
+
+    A call costs the same for one input as for many, so a family shares one.
+    """
+
+    def __init__(self, marginals: Sequence[Marginal]) -> None:
+        laws = {at: each.law for at, each in enumerate(marginals) if isinstance(each, Distribution)}
+        named = {at: _described(law) for at, law in laws.items()}
+        families: dict[Any, list[int]] = {}
+        for at, law in named.items():
+            key = law["family"] and (law["family"], len(law["arguments"]), *sorted(law["keywords"]))
+            families.setdefault(key or at, []).append(at)
+        self._parts = []
+        for columns in families.values():
+            shared, some = laws[columns[0]], [named[at] for at in columns]
+            if len(some) > 1:
+                arguments = np.transpose([law["arguments"] for law in some])
+                keywords = {
+                    key: np.array([law["keywords"][key] for law in some])
+                    for key in some[0]["keywords"]
+                }
+                shared = _family(some[0]["family"])(*arguments, **keywords)
+            self._parts.append((shared.logpdf, columns))
+
+    @classmethod
+    def of(cls, marginals: Sequence[Marginal]) -> Self | None:
+        """None if all are uniform."""
+        return cls(marginals) if any(isinstance(m, Distribution) for m in marginals) else None
+
+    @np.errstate(all="ignore")
+    def __call__(self, points: Floats) -> Any:
+        return sum(logpdf(points[:, columns]).sum(axis=1) for logpdf, columns in self._parts)
+
+
+def _described(law: Any) -> dict[str, Any]:
+    if isinstance(law, Normal):
+        return {"family": "norm", "arguments": [law.loc, law.scale], "keywords": {}}
+    if not _is_named(law):
+        return {"family": None}
+    return {
+        "family": law.dist.name,
+        "arguments": [float(value) for value in law.args],
+        "keywords": {key: float(value) for key, value in law.kwds.items()},
+    }
+
+
+def _is_named(law: Any) -> bool:
+    """Whether it is one of SciPy's own frozen laws, and no subclass."""
+    name = getattr(getattr(law, "dist", None), "name", None)
+    return name is not None and type(_scipy_family(name)) is type(law.dist)
+
+
 def _family(name: str | None) -> Any:
+    return Normal if name == "norm" else _scipy_family(name)
+
+
+def _scipy_family(name: str | None) -> Any:
     from scipy import stats
 
     family = getattr(stats, str(name), None)
@@ -150,6 +190,8 @@ def _range(name: str, low: Any, high: Any) -> Range:
 
 
 def _distribution(name: str, value: Any) -> Distribution:
+    if _is_named(value) and value.dist.name == "norm":
+        value = Normal(*value.args, **value.kwds)
     try:
         with np.errstate(all="ignore"):
             low, high = value.support()
@@ -165,4 +207,6 @@ def _distribution(name: str, value: Any) -> Distribution:
         raise InvalidInput(
             f"The distribution of {name} has invalid parameters, such as a scale of 0 or less."
         )
+    if isinstance(value, Normal):
+        value = Normal(float(value.loc), float(value.scale))
     return Distribution(value, float(low), float(high))
