@@ -1,6 +1,7 @@
 """What a job is, and how one side of it is measured in a process of its own. Linux only."""
 
 import ctypes
+import gc
 import math
 import multiprocessing
 import os
@@ -119,6 +120,7 @@ def measure(work: Work, check: Callable[[Any], Any], cap: float) -> Cost | None:
     def repeated() -> Cost:
         global _cap
         _cap = cap
+        gc.freeze()  # Or a full collection would walk, and so copy, every library of every peer.
         ctypes.CDLL(None).malloc_trim(0)  # Or memory that the parent has freed would hide some use.
         Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak.
         before, began = megabytes("RssAnon"), time.perf_counter()
