@@ -246,7 +246,7 @@ def stored_run(shape: inputs.Shape) -> Job:
 
 write_csv = partial(writing, "draws.csv", "PyArrow", to_csv)
 write_parquet = partial(writing, "draws.parquet", "pandas; both call PyArrow", to_parquet)
-write_netcdf = partial(writing, "draws.nc", "ArviZ; both call xarray", to_netcdf)
+write_netcdf = partial(writing, "draws.nc", "ArviZ", to_netcdf)
 FEATURES = [
     Feature("Read SBML", sbml, REACTIONS),
     Feature("Read cobra JSON", cobra_json, REACTIONS),
