@@ -25,8 +25,6 @@ PIPE_BYTES = 2**16
 _MOST_PRINTED = 2**20
 # Written among what the simulator prints, to tell one request's log from the next.
 END_OF_LOG = b"\0\xff\xfe end of log \xfe\xff\0"
-# A list of requests is broken off after this long, so that no finished run waits for the journal.
-SECONDS_A_LIST = 0.05
 
 
 class CannotStart(Exception):
@@ -191,7 +189,8 @@ def main() -> None:
     busy = threading.Event()
     threading.Thread(target=_watch, args=(pipes[0], busy), daemon=True).start()
     function, log = None, os.dup(1)
-    while asked := _received(requests):
+    while received := _received(requests):
+        asked, seconds = received
         began = time.monotonic()
         for left, request in zip(range(len(asked), 0, -1), asked, strict=True):
             busy.set()
@@ -206,7 +205,7 @@ def main() -> None:
                 reply = "raised", _describe(error)
             busy.clear()
             ended = time.monotonic()
-            last = left == 1 or ended - began > SECONDS_A_LIST
+            last = left == 1 or ended - began > seconds
             os.write(log, END_OF_LOG)
             message = pickle.dumps((*reply, ended - started, last))
             replies.write(len(message).to_bytes(8) + message)

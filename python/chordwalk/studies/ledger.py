@@ -12,7 +12,6 @@ from chordwalk.executors import Workers
 from chordwalk.resources import choose_seed
 from chordwalk.studies import identity
 from chordwalk.studies.description import MAX_RUNS, Description
-from chordwalk.studies.host import SECONDS_A_LIST
 from chordwalk.studies.journal import Journal, Record
 from chordwalk.studies.readout import Readout, complaint, has_number
 from chordwalk.studies.simulators import MOST_RUNS_A_TASK, Batch, Simulator
@@ -83,7 +82,8 @@ class Ledger:
         def batches() -> Iterator[Batch]:
             while wanted:
                 taken = [wanted.popleft() for _ in range(self._batch_size(len(wanted)))]
-                sent.append(Batch([run for run, _ in taken], [row for _, row in taken], self.seed))
+                runs, scenarios = [run for run, _ in taken], [row for _, row in taken]
+                sent.append(Batch(runs, scenarios, self.seed, self._workers.seconds_a_call))
                 yield sent[-1]
 
         def further() -> Iterator[Batch]:
@@ -103,7 +103,7 @@ class Ledger:
             sent.clear()
             with contextlib.closing(self._workers.as_completed(batches(), further)) as ended:
                 for position, outcomes in ended:
-                    runs, scenarios, _ = sent[position]
+                    runs, scenarios, *_ = sent[position]
                     fresh = list(map(Record, runs, scenarios, outcomes))
                     self._commit(fresh)
                     records.update(zip(runs, fresh, strict=False))
@@ -149,7 +149,7 @@ class Ledger:
             return min(left, self._description.simulator.batch_size)
         if not (self.readout and self._seconds):
             return 1
-        quick = int(SECONDS_A_LIST / 2 * self.made / self._seconds)
+        quick = int(self._workers.seconds_a_call / 2 * self.made / self._seconds)
         return max(1, min(quick, MOST_RUNS_A_TASK, left // (2 * self._workers.count - 1)))
 
     def _claim(self, facts: dict[str, Any], parts: dict[str, str]) -> None:

@@ -71,30 +71,32 @@ class Host:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def ask(self, requests: Sequence[tuple[Any, ...]], limit: float) -> list[Answer]:
-        """The answers to the first of the requests, and to as many more as come quickly.
+    def ask(
+        self, requests: Sequence[tuple[Any, ...]], limit: float, seconds: float = 0
+    ) -> list[Answer]:
+        """The answers to the first of the requests, and to those that start within `seconds`.
 
         A host that takes more than `limit` seconds over one is ended.
         """
         answers: list[Answer] = []
         started = time.monotonic()
         try:
-            pickle.dump(requests, self._requests)
+            pickle.dump((requests, seconds), self._requests)
             self._requests.flush()
             while reply := self._wait(started + limit):
-                kind, value, seconds, last = reply
-                answers.append(Answer(kind, value, self._next_log(), seconds))
+                kind, value, taken, last = reply
+                answers.append(Answer(kind, value, self._next_log(), taken))
                 if last:
                     return answers
                 started = time.monotonic()
             kind = "timeout"
         except (EOFError, BrokenPipeError):
             kind = "died"
-        seconds = time.monotonic() - started
+        taken = time.monotonic() - started
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_SECONDS_TO_EXIT if kind == "died" else 0)
         self.kill()
-        return [*answers, Answer(kind, self._process.wait(), self._next_log(), seconds)]
+        return [*answers, Answer(kind, self._process.wait(), self._next_log(), taken)]
 
     def kill(self) -> None:
         """End the host and all that it started. Any thread may call this."""

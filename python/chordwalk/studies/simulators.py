@@ -46,6 +46,8 @@ class Batch(NamedTuple):
     numbers: Sequence[int]
     rows: Sequence[list[Any]]
     seed: int
+    # Single runs are broken off after this long, so that no finished one waits for the journal.
+    seconds: float
 
 
 class Simulator:
@@ -85,7 +87,7 @@ class Simulator:
         if self.vectorized and len(outcomes := self._attempt([batch])) == len(batch.rows):
             return outcomes
         numbered = zip(batch.numbers, batch.rows, strict=True)
-        singles = [Batch([number], [row], batch.seed) for number, row in numbered]
+        singles = [batch._replace(numbers=[number], rows=[row]) for number, row in numbered]
         outcomes = self._attempt(singles)
         # If one scenario spoils a vectorized call, only single runs can tell which.
         while self.vectorized and len(outcomes) < len(singles):
@@ -116,7 +118,7 @@ class Simulator:
         """For each of the first calls, an outcome a row or a single failure for them all."""
         requests = list(map(self._request, calls))
         outcomes = []
-        for request, answer in zip(requests, self._ask(requests), strict=False):
+        for request, answer in zip(requests, self._ask(requests, calls[0].seconds), strict=False):
             again = _ending_of(answer)[0] in _ENDED_FROM_OUTSIDE
             outcomes += self._outcomes(self._ask([request])[0] if again else answer)
         return outcomes
@@ -154,12 +156,12 @@ class Simulator:
         values = {"run": run, "seed": seed, "python": sys.executable} | scenario
         return "command", run, seed, self.command.arguments(values), orjson.dumps(scenario) + b"\n"
 
-    def _ask(self, requests: Sequence[tuple[Any, ...]]) -> list[Answer]:
+    def _ask(self, requests: Sequence[tuple[Any, ...]], seconds: float = 0) -> list[Answer]:
         host, fresh = self._borrow()
         try:
             if fresh:
                 self._load(host)
-            return host.ask(requests, self.timeout)
+            return host.ask(requests, self.timeout, seconds)
         except BaseException:
             host.kill()
             host.close()
