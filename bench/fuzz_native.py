@@ -1,7 +1,7 @@
-"""Fuzz the C++ readers under the sanitizers: python bench/fuzz_native.py [CASES [libchordwalk.a]].
+"""Fuzz the C++ readers under the sanitizers: bench/fuzz_native.py [SECONDS [libchordwalk.a]].
 
-They are the splitter of tables and the reader of exported preparations. Without a library to link,
-one is built first.
+They are the splitter of tables and the reader of exported preparations, and each gets the seconds.
+Without a library to link, one is built first.
 """
 
 import random
@@ -10,6 +10,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import time
 import zlib
 from collections import Counter
 from collections.abc import Callable
@@ -61,14 +62,18 @@ def resealed(data: bytes, rng: random.Random) -> bytes:
 
 
 def fuzz(
-    program: Path, valid: samples.Files, mutate: Callable[[bytes, random.Random], bytes], cases: int
+    program: Path,
+    valid: samples.Files,
+    mutate: Callable[[bytes, random.Random], bytes],
+    seconds: int,
 ) -> list[int]:
     rng, counts = random.Random(0), Counter[str]()
-    while counts.total() < cases:
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen([program], **pipes, text=True) as child:
             answer = "0"
-            while answer and counts.total() < cases:
+            while answer and time.monotonic() < end:
                 path = program.parent / rng.choice(list(valid))
                 path.write_bytes(mutate(valid[path.name], rng))
                 print(path, file=child.stdin, flush=True)
@@ -78,20 +83,21 @@ def fuzz(
             counts["slow"] += 1
         elif child.returncode:
             sys.exit(f"Exit {child.returncode} on {path.name}: {path.read_bytes()!r}")
-    return [counts.total(), counts["1"], counts["slow"]]
+    return [seconds, counts.total(), counts["1"], counts["slow"]]
 
 
 def main() -> None:
-    cases = int(sys.argv[1]) if sys.argv[1:] else 15_000
+    seconds = int(sys.argv[1]) if sys.argv[1:] else 600
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         library = sys.argv[2] if sys.argv[2:] else next(installed(folder).glob("lib*/*.a"))
         program = compiled(folder, Path(library))
         rows = [
-            ["tables", *fuzz(program, samples.tables() | samples.chains(), mutated, cases)],
-            ["preparations", *fuzz(program, preparations(folder), resealed, cases)],
+            ["tables", *fuzz(program, samples.tables() | samples.chains(), mutated, seconds)],
+            ["preparations", *fuzz(program, preparations(folder), resealed, seconds)],
         ]
-    print_table("Fuzzing under the sanitizers", ["Reader", "Cases", "Read", "Left drawing"], rows)
+    header = ["Reader", "Seconds", "Cases", "Read", "Left drawing"]
+    print_table("Fuzzing under the sanitizers", header, rows)
 
 
 if __name__ == "__main__":
