@@ -50,11 +50,11 @@ class Workers(Generic[Item, Result]):
         self._function = function
         self._submit: Callable[[Item], futures.Future[Result]] | None = None
         self._client = None
-        # Quicker jobs should share a call. Dask spends up to ten milliseconds on each.
-        self.seconds_a_call = 0.5 if hasattr(executor, "get_executor") else 0.05
+        self.seconds_a_call = 0.05  # Quicker jobs should share a call.
         self._count, self._counted = 1, -_RECOUNT_SECONDS
         if hasattr(executor, "get_executor"):
             self._client = executor
+            self.seconds_a_call = 0.5  # Dask spends up to ten milliseconds on each.
             # The function travels once. Unlike scattered data, a task outlives its worker's death.
             sent = executor.submit(bytes, _pack(function, by_name=False), pure=False)
             submit = executor.get_executor(pure=False).submit
