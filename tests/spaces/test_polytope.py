@@ -196,6 +196,18 @@ def test_a_vanishing_coefficient_counts_as_zero():
     assert cw.sample(space, seed=1).draws.max(axis=(0, 1)) == pytest.approx([1, 2], abs=0.02)
 
 
+@pytest.mark.parametrize("tiny", [1e-15, 1e-18, 1e-40])
+def test_a_tiny_coefficient_that_alone_bounds_a_variable_is_kept(tiny):
+    triangle = cw.Polytope([[1, tiny], [0, -1], [-1, 0]], [1, 0, 0])
+    assert_means(draws_of(triangle) * [1, tiny], [1 / 3, 1 / 3])
+
+
+def test_rounding_error_leaves_an_open_region_unbounded():
+    strip = cw.Polytope([[np.cos(np.pi / 2), 1], [-np.cos(np.pi / 2), -1], [-1, 0]], [1, 0, 0])
+    with pytest.raises(cw.UnboundedRegion, match="x0"):
+        strip.prepare()
+
+
 def test_numbers_that_overflow_together_are_refused():
     links = np.eye(30, 31) - 1e12 * np.eye(30, 31, 1)
     with pytest.raises(cw.ChordwalkError, match="orders of magnitude"):

@@ -4,6 +4,7 @@ Equalities are eliminated, both those stated and those that the inequalities imp
 rows are merged.
 """
 
+import contextlib
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from chordwalk._util.arrays import Floats, Indices, Mask
+from chordwalk.errors import EmptyRegion
 from chordwalk.spaces.constraints import LinearConstraints
 from chordwalk.spaces.preparation.budget import require_dense_room, within_memory
 from chordwalk.spaces.preparation.cones import (
@@ -21,7 +23,12 @@ from chordwalk.spaces.preparation.cones import (
     spans_positively,
 )
 from chordwalk.spaces.preparation.conflicts import require_ordered
-from chordwalk.spaces.preparation.system import IllConditioned, System, careful_arithmetic
+from chordwalk.spaces.preparation.system import (
+    IllConditioned,
+    System,
+    careful_arithmetic,
+    negligible_entries,
+)
 from chordwalk.spaces.preparation.tableau import VANISHED, Tableau, echelon_form
 from chordwalk.spaces.preparation.vertex import Infeasible, Vertex, find_vertex
 from chordwalk.spaces.preparation.wedges import open_wedges
@@ -173,24 +180,35 @@ class Reduced:
 @within_memory("Eliminating the equalities")
 def reduce(polytope: LinearConstraints) -> Reduced:
     """Reduce a polytope, which may be unbounded. Raises EmptyRegion if it has no point."""
-    width = polytope.matrix.shape[1]
     lower, upper = polytope.limits
     require_ordered(lower, upper, polytope.describe)
-    system, vertex, inward = _find_face(polytope)
-    units = system.units
+    reduced = _reduce_scaled(polytope, System.balance(polytope.matrix))
+    # A tiny coefficient that alone bounds a variable is no rounding error, but a matter of units.
+    if negligible_entries(polytope.matrix).any() and unbounded_variables(polytope, reduced):
+        with contextlib.suppress(EmptyRegion, IllConditioned):
+            literal = _reduce_scaled(polytope, System.balance(polytope.matrix, every_entry=True))
+            if not unbounded_variables(polytope, literal):
+                return literal
+    return reduced
+
+
+def _reduce_scaled(polytope: LinearConstraints, system: System) -> Reduced:
+    system, vertex, inward = _find_face(polytope, system)
+    units, width = system.units, polytope.matrix.shape[1]
     tableau = system.free_directions(inward.held).rescaled(units)
     below, above = vertex.slack * units
     reduced = _merge_parallel(tableau, -below, above, vertex.values * units, system, width)
     return _step_inside(reduced, (inward.direction * units)[tableau.basis])
 
 
-def _find_face(polytope: LinearConstraints) -> tuple[System, Vertex, InteriorDirection]:
+def _find_face(
+    polytope: LinearConstraints, system: System
+) -> tuple[System, Vertex, InteriorDirection]:
     """Find a vertex, the implicit equalities, and a direction into the relative interior.
 
     Nearly dependent rows can mislead the solver, so the system is reformulated until the solver's
     certificate, of the equalities or of infeasibility, passes the check in `wedges`.
     """
-    system = System.balance(polytope.matrix)
     for _ in range(_MAX_REWRITES):
         found = find_vertex(system, system.limits(*polytope.limits))
         if isinstance(found, Infeasible):

@@ -15,6 +15,7 @@ from chordwalk._util.resources import one_blas_thread
 from chordwalk.errors import ChordwalkError
 from chordwalk.spaces.preparation.tableau import Tableau
 
+_NEGLIGIBLE = 2.0**-46
 _TOO_WIDE = "their numbers span too many orders of magnitude"
 
 
@@ -52,12 +53,17 @@ class System:
     sources: Indices
 
     @classmethod
-    def balance(cls, matrix: sparse.csr_array) -> Self:
-        """Scale the columns by Curtis and Reid's method, then each row by its largest entry."""
+    def balance(cls, matrix: sparse.csr_array, *, every_entry: bool = False) -> Self:
+        """Scale the columns by Curtis and Reid's method, then each row by its largest entry.
+
+        Entries that look like rounding error have no say in the scales, unless `every_entry`.
+        """
         height, width = matrix.shape
         rows = np.repeat(np.arange(height), np.diff(matrix.indptr))
         logs = np.log2(abs(matrix.data))
-        columns = np.round(_column_exponents(rows, matrix.indices, logs, height, width))
+        kept = slice(None) if every_entry else ~negligible_entries(matrix)
+        entries = rows[kept], matrix.indices[kept], logs[kept]
+        columns = np.round(_column_exponents(*entries, height, width))
         # Beyond this spread of units, a variable's whole range could underflow to zero.
         if np.ptp(columns) > 400:
             raise IllConditioned(_TOO_WIDE)
@@ -93,6 +99,17 @@ class System:
         return sparse.csc_array(parts, shape=(height, width + height))
 
 
+def negligible_entries(matrix: sparse.csr_array) -> Mask:
+    """Mark the stored entries that are tiny in both their row and column, like cos(pi / 2)."""
+    (height, width), sizes = matrix.shape, abs(matrix.data)
+    if sizes.min(initial=np.inf) > _NEGLIGIBLE * sizes.max(initial=0):
+        return np.zeros(len(sizes), dtype=bool)
+    rows = np.repeat(np.arange(height), np.diff(matrix.indptr))
+    in_row = _group_max(rows, sizes, height)[rows]
+    in_column = _group_max(matrix.indices, sizes, width)[matrix.indices]
+    return sizes <= _NEGLIGIBLE * np.minimum(in_row, in_column)
+
+
 def _group_max(groups: np.ndarray, values: Floats, count: int) -> Floats:
     largest = np.full(count, -np.inf)
     np.maximum.at(largest, groups, values)
@@ -108,14 +125,10 @@ def _column_exponents(
     """
     if not len(logs) or np.ptp(logs) < 4:
         return np.zeros(width)
-    # Entries that are negligible in both their row and column, like cos(pi / 2), are ignored.
-    largest = _group_max(rows, logs, height)[rows], _group_max(columns, logs, width)[columns]
-    significant = logs > np.minimum(*largest) - 46
-    ends = np.append(columns[significant], rows[significant] + width)
-    others = np.append(rows[significant] + width, columns[significant])
+    ends, others = np.append(columns, rows + width), np.append(rows + width, columns)
     size = width + height
     degree = np.maximum(np.bincount(ends, minlength=size), 1.0)
-    totals = np.bincount(ends, np.tile(logs[significant], 2), minlength=size)
+    totals = np.bincount(ends, np.tile(logs, 2), minlength=size)
     # The normal equations, scaled to a unit diagonal.
     scale = degree**-0.5
     entries = np.append(scale[ends] * scale[others], np.full(size, 1 + 1e-10))
