@@ -161,3 +161,39 @@ def test_ordinary_rows_are_no_summaries(read):
     coarse = (simulated(seed, 12)[["y"]].round(-2) for seed in range(20))
     for frame in grid, centred, named, *coarse:
         assert_clean(read(frame), frame)
+
+
+def with_subtotals(frame, statistic, label, above):
+    parts = []
+    for road, group in frame.groupby("road", sort=False):
+        total = group.drop(columns="road").agg([statistic]).round(2).assign(road=label.format(road))
+        parts += [total, group] if above else [group, total]
+    return pd.concat(parts)[frame.columns]
+
+
+ROADS = CLEAN.assign(road=["dry"] * 17 + ["ice"] + ["wet"] * 13 + ["snow"] * 9)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+@pytest.mark.parametrize("above", [False, True])
+@pytest.mark.parametrize(
+    "statistic, label", [("sum", "{} Total"), ("mean", "Mittelwert {}"), ("sum", "Subtotal")]
+)
+def test_labelled_subtotals_are_left_out(read, statistic, label, above, name):
+    grand = CLEAN.agg([statistic]).round(2).assign(road="Grand Total")
+    runs = read(pd.concat([with_subtotals(ROADS, statistic, label, above), grand]), name)
+    assert_clean(runs, ROADS)
+    assert "summarises" in runs.notes[0]
+
+
+@pytest.mark.parametrize("above", [False, True])
+def test_bare_subtotals_are_left_out(read, above):
+    roads = CLEAN.assign(road=np.repeat(list("abcd"), [3, 17, 11, 9]))
+    assert_clean(read(with_subtotals(roads, "sum", "", above).drop(columns="road")))
+
+
+def test_states_that_sound_like_subtotals_are_kept(read):
+    for seed in range(20):
+        damage = np.random.default_rng(seed).choice(["none", "light", "total loss"], 40)
+        frame = simulated(seed).round(-1).assign(damage=damage)
+        assert_clean(read(frame), frame)

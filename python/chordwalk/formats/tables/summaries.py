@@ -1,5 +1,6 @@
-"""Rows of totals, means and the like at either end of a table, known by label or by arithmetic."""
+"""Rows of totals, means and the like in a table, known by label or by arithmetic."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -33,6 +34,12 @@ _MOST_COLUMNS = 40
 # A row with no known label is a summary if an ordinary row would match with less probability.
 _COINCIDENCE = 1e-4
 _FEWEST_SUMMARISED = 8
+# A subtotal's label adds a word such as Total to its group's name. Excel's German is Ergebnis.
+_SUBTOTAL = re.compile(rf"\b({_TOTAL.pattern}|(teil)?ergebnis|zwischensumme)\b", re.IGNORECASE)
+# Subtotals are a spreadsheet's habit, so longer tables are not searched for them.
+_LONGEST_WITH_SUBTOTALS = 100_000
+# This many groups are checked, and a subtotal's match must be less likely than this by chance.
+_GROUPS_CHECKED, _SUBTOTAL_COINCIDENCE = 8, 0.05
 
 _Statistic = Callable[[Floats], Any]
 _MOMENTS: tuple[_Statistic, ...] = (np.sum, np.mean, np.std, lambda x: np.std(x, ddof=1))
@@ -73,20 +80,75 @@ class _Column:
 
 def summary_rows(cells: pd.DataFrame, mark: str | None, *, indexed: bool) -> list[int]:
     """The labels of the summary rows. If `indexed`, the first column only numbers the rows."""
-    found: list[int] = []
-    cells = cells.iloc[:, :_MOST_COLUMNS]
-    for _ in "last", "first":
-        columns = [
+
+    def columns_of(rows: pd.DataFrame) -> list[_Column]:
+        return [
             _Column(column, mark, is_index=indexed and place == 0)
-            for place, (_, column) in enumerate(cells.items())
+            for place, (_, column) in enumerate(rows.items())
         ]
-        end = len(cells)
+
+    cells = cells.iloc[:, :_MOST_COLUMNS]
+    with np.errstate(all="ignore"):
+        found = _subtotals(cells, columns_of) if len(cells) <= _LONGEST_WITH_SUBTOTALS else []
+    cells = cells.drop(index=found) if found else cells
+    for _ in "last", "first":
+        columns, end = columns_of(cells), len(cells)
         starts = range(max(1, end - _MOST_ROWS), end)
         with np.errstate(all="ignore"):
             start = next((start for start in starts if _summaries_start(columns, start)), end)
         found += cells.index[start:].tolist()
         cells = cells.iloc[:start].iloc[::-1]
     return sorted(found)
+
+
+def _subtotals(
+    cells: pd.DataFrame, columns_of: Callable[[pd.DataFrame], list[_Column]]
+) -> list[int]:
+    """The labels of rows that each close, or each open, a group of runs with its sums or means."""
+    for marked in _labelled_totals, _running_totals:
+        for rows in cells, cells.iloc[::-1]:
+            ends = marked(rows)
+            groups = [
+                rows.iloc[start + 1 : end + 1]
+                for start, end in itertools.pairwise([-1, *ends])
+                if end - start > 2
+            ][:_GROUPS_CHECKED]
+            chances = (_chance(columns_of(g), len(g) - 1, len(g) - 1, _MOMENTS) for g in groups)
+            matches = sum(c is not None and c < _SUBTOTAL_COINCIDENCE for c in chances)
+            if matches > max(1, len(groups) / 2):
+                return list(rows.index[ends])
+    return []
+
+
+def _labelled_totals(cells: pd.DataFrame) -> list[int]:
+    """The positions of the rows with a word such as Total in some cell."""
+    marked = np.zeros(len(cells), dtype=bool)
+    for _, column in cells.select_dtypes(exclude=float).items():
+        texts = [cell for cell in column.unique() if isinstance(cell, str)]
+        marked |= column.isin(list(filter(_SUBTOTAL.search, texts))).to_numpy()
+    return list(np.flatnonzero(marked))
+
+
+def _running_totals(cells: pd.DataFrame) -> list[int]:
+    """The positions of the rows whose numbers are near the sums of those since the last such."""
+    values = cells.select_dtypes(float).to_numpy()
+    sums, sizes = np.nancumsum(values, axis=0), np.nancumsum(abs(values), axis=0)
+    ends: list[int] = []
+    start, before, size, window = 0, 0.0, 0.0, 64
+    while values.size and start + 2 < len(values):
+        # A group's rows and its total add up to twice the total.
+        rows = slice(start + 2, start + window)
+        apart = abs(sums[rows] - before - 2 * values[rows]) > 1e-3 * (sizes[rows] - size)
+        hits = np.flatnonzero(~apart.any(axis=1) & (abs(values[rows]) > 0).any(axis=1))
+        if len(hits):
+            ends.append(end := start + 2 + int(hits[0]))
+            start, before, size, window = end + 1, sums[end], sizes[end], 64
+        elif start + window >= len(values):
+            break
+        else:
+            window *= 8
+    # Every run belongs to a group, and only summaries of the whole table may follow the last.
+    return ends if len(values) - start <= _MOST_ROWS else []
 
 
 def _summaries_start(columns: Sequence[_Column], start: int) -> bool:
