@@ -204,3 +204,51 @@ def test_a_design_is_extended_and_kept_in_the_journal(run_study):
     assert stats.kstest(longer.runs["x"], "uniform").statistic < 0.05
     with pytest.raises(cw.InvalidFile, match="What differs: sampling"):
         run_study(lambda s: s["x"] + s["z"], "results")
+
+
+GENERATOR = np.random.default_rng(5)
+NOISES = {
+    "random": lambda: random.gauss(),
+    "legacy": lambda: np.random.normal(),  # noqa: NPY002
+    "module's own": lambda: GENERATOR.normal(),
+    "fresh": lambda: np.random.default_rng().normal(),
+}
+
+
+@pytest.mark.parametrize("source", NOISES)
+def test_undeclared_noise_is_found_and_replicated(run_study, source):
+    noise, keys = NOISES[source], {"inputs": {"k": [0, 1, 2]}, "stop": {}}
+    study = run_study(lambda case: case["k"] + 3 * noise(), "results", **keys)
+    mean, half_width = study.table.loc["y", ["mean", "half_width"]]
+    assert study.converged and not study.sampling["exact"]
+    assert abs(mean - 1) < 3 * half_width and 0.1 < half_width < 0.35
+    assert "draws random numbers" in study.notes[0]
+
+
+def test_replicates_go_on_until_the_chance_of_failure_is_precise(run_study):
+    def noisy(case):
+        return case["k"] + random.gauss()
+
+    keys = {"inputs": {"k": [0, 1, 2]}, "failure": {"above": 3}}
+    short = run_study(noisy, "results", stop={"max_runs": 500}, **keys)
+    assert short.new_runs == 500 and "raise stop.max_runs" in short.reasons[-1]
+    study, unbroken = (run_study(noisy, folder, stop={}, **keys) for folder in ("results", None))
+    assert study.converged and study.runs["y"].tolist() == unbroken.runs["y"].tolist()
+    assert study.failure.low < stats.norm.sf([1, 2, 3]).mean() < study.failure.high
+
+
+def test_a_function_that_fixes_its_seed_is_exact_after_all(run_study):
+    def repeatable(case):
+        random.seed(0)
+        return case["k"] + random.random()
+
+    for replicates, runs in (({}, 6), ({"replicates": 1}, 3)):
+        study = run_study(repeatable, inputs={"k": [0, 1, 2]}, stop={}, sampling=replicates)
+        assert (study.new_runs, study.sampling["exact"]) == (runs, True)
+
+
+def test_a_noisy_table_is_run_once_and_is_not_exact(run_study):
+    table = pd.DataFrame({"k": np.arange(50.0) % 7, "j": np.arange(50.0)})
+    study = run_study(lambda case: random.gauss(), inputs={"c": 1}, cases=table, stop={})
+    assert (study.new_runs, study.sampling["exact"], study.converged) == (50, False, False)
+    assert study.table.loc["y", "half_width"] == pytest.approx(2 * study.runs["y"].sem(), rel=0.02)

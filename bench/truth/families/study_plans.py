@@ -86,7 +86,9 @@ def replicated_cases(seed: int) -> Trial:
     def simulator(scenario: Any) -> float:
         return random.gauss(*(own[scenario["a"]][scenario["b"]] for own in table))
 
-    keys = {"inputs": inputs, "sampling": {"replicates": int(rng.integers(2, 9))}}
+    # One study in eight does not say that it is noisy.
+    replicates = int(rng.integers(1, 9))
+    keys = {"inputs": inputs, "sampling": {"replicates": replicates} if replicates > 1 else {}}
     study = last_of([keys | {"failure": {"above": exact}}], simulator, seed)
     if seed % 2:
         found, chance = study.failure, (chances * stats.norm.sf(exact, means, sds)).sum()

@@ -4,6 +4,7 @@ import itertools
 import math
 import sys
 from collections import defaultdict, deque
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -14,12 +15,17 @@ from chordwalk._util.arrays import Floats, Indices
 from chordwalk.errors import LimitExceeded
 from chordwalk.studies import means
 from chordwalk.studies.cases import Cases
-from chordwalk.studies.config import StudyConfig
+from chordwalk.studies.config import DEFAULT_RUNS, StudyConfig
 from chordwalk.studies.config_types import MAX_RUNS
 from chordwalk.studies.journal import Record
 from chordwalk.studies.run_cache import JournalCache
 from chordwalk.studies.scenarios import as_rows
 from chordwalk.studies.stratified import Strata
+
+_NOISE = (
+    "The simulator draws random numbers, so the intervals allow for noise. If each case has one "
+    "result all the same, set sampling.replicates = 1."
+)
 
 
 class CaseSample:
@@ -35,15 +41,13 @@ class CaseSample:
 
     independent = False
     doubts: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    advice = "To go on, raise sampling.replicates and run the study again."
 
     def __init__(self, cases: Cases, space: Any, config: StudyConfig, cache: JournalCache) -> None:
         self.cases, self._config, self._cache = cases, config, cache
         self.categories = cases.categories
         self.records: list[Record] = []
         self.biases: dict[str, float] = {}
-        rows = as_rows(cases.frame, space, config)
+        rows = self._rows = as_rows(cases.frame, space, config)
         self._case_of = {key: at for at, key in enumerate(dict.fromkeys(map(tuple, rows)))}
         labels = [self._case_of[tuple(row)] for row in rows]
         self._weights = np.bincount(labels, cases.weights).astype(float)
@@ -51,7 +55,29 @@ class CaseSample:
         count = max(len(rows) * (config.sampling.replicates or 1), config.stop.runs or 0)
         if count > MAX_RUNS:
             raise LimitExceeded(f"The cases take {count:,} runs; the limit is {MAX_RUNS:,}.")
-        self.planned = self._numbered(list(itertools.islice(itertools.cycle(rows), count)))
+        self._plan(count)
+
+    def _plan(self, count: int) -> None:
+        self._count = count
+        self.planned = self._numbered(list(itertools.islice(itertools.cycle(self._rows), count)))
+
+    @property
+    def _noise_found(self) -> bool:
+        """Whether the simulator draws random numbers, and the user has not set `replicates`."""
+        return self._cache.drew and self._config.sampling.replicates is None
+
+    @property
+    def _replicates_itself(self) -> bool:
+        return self._noise_found and self.cases.of_space
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (_NOISE,) if self._noise_found and self.strata.noisy else ()
+
+    @property
+    def advice(self) -> str:
+        key = "stop.max_runs" if self._replicates_itself else "sampling.replicates"
+        return f"To go on, raise {key} and run the study again."
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -70,6 +96,17 @@ class CaseSample:
         self._keep(self._cache.obtain(numbers, rows, "Running the cases"))
         return "cases"
 
+    def replicate(self, failure_is_rough: Callable[[], bool]) -> None:
+        """If the simulator proved to be noisy, double the runs until the targets hold."""
+        most = min(self._config.budget_of_cases, self._config.stop.max_runs or DEFAULT_RUNS)
+        while self._replicates_itself and self._count < most:
+            # Runs beyond the plan are those of a later round, which a resumed study completes.
+            begun = len(self.planned) > self._count
+            if not (begun or self.assess().pending or failure_is_rough()):
+                return
+            self._plan(min(2 * self._count, most))
+            self.run()
+
     def recover(self) -> None:
         """After an interrupt, take the runs that have finished."""
         self._keep(self._cache.journal.latest(sys.maxsize))
@@ -81,7 +118,11 @@ class CaseSample:
         values = pd.DataFrame(self._cache.outputs.values(self.records))
         differs = values.groupby(labels).max() > values.groupby(labels).min()
         declared = (self._config.sampling.replicates or 1) > 1
-        return Strata(labels, self._weights, declared or bool(differs.any(axis=None)))
+        # A function that fixes its own seed draws numbers too. Equal repeats clear it, unless its
+        # outputs are flags or counts, which often agree by chance.
+        repeated = len(labels) >= 2 * len(self._weights) and bool((values % 1 > 0).any().all())
+        suspected = self._noise_found and not repeated
+        return Strata(labels, self._weights, declared or suspected or bool(differs.any(axis=None)))
 
     @property
     def weights(self) -> Floats | None:

@@ -16,7 +16,7 @@ from chordwalk.studies.criteria import FailureConfig
 from chordwalk.studies.simulator_config import SimulatorConfig
 from chordwalk.studies.user_tables import TableConfig
 
-_DEFAULT_RUNS = 10_000
+DEFAULT_RUNS = 10_000
 _DEFAULT_SEARCH_RUNS = 100_000
 # A mean needs about this many runs to be found to a tenth of a standard deviation.
 _RUNS_FOR_DEFAULT_TARGET = 500
@@ -127,7 +127,7 @@ class StudyConfig(SpaceConfig):
     def budget_of_means(self) -> int:
         """The most runs for the sample. A search for failures keeps half of `max_runs`."""
         if self.stop.max_runs is None:
-            return max(self.stop.runs or 0, _DEFAULT_RUNS)
+            return max(self.stop.runs or 0, DEFAULT_RUNS)
         return max(self.stop.runs or 1, self.stop.max_runs // (2 if self.failure else 1))
 
     @property

@@ -82,6 +82,10 @@ class FailureAnalysis:
                 self._check_censoring(self.found, clustered_crashes)
         self._collect()
 
+    def is_rough(self) -> bool:
+        """Whether the count in the sample so far is less precise than was asked for."""
+        return bool(self._config.failure) and not self._count().converged
+
     def recover(self) -> None:
         """After an interrupt, count what has finished."""
         if self._config.failure and self.found is None:

@@ -69,7 +69,7 @@ class Journal:
     def add(self, records: Sequence[Record]) -> None:
         """Commit the records in one transaction."""
         rows = []
-        for run, scenario, (reply, fault, error, *rest) in records:
+        for run, scenario, (reply, fault, error, *rest, _) in records:
             # Python's JSON, unlike orjson's, keeps NaN and infinity apart from null.
             texts = orjson.dumps(scenario).decode(), json.dumps(reply)
             rows.append(

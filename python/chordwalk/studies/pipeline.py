@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from chordwalk.sensitivity.table_importance.result import Importance
+from chordwalk.studies.case_sample import CaseSample
 from chordwalk.studies.config import StudyConfig
 from chordwalk.studies.crashes import CrashAnalysis, analyze_crashes
 from chordwalk.studies.failure_analysis import FailureAnalysis
@@ -45,6 +46,8 @@ class Pipeline:
         try:
             with cache.progress:
                 stop_reason = sample.run()
+                if isinstance(sample, CaseSample):
+                    sample.replicate(self.failure.is_rough)
                 while True:
                     runs = cache.outputs.table(sample.records)
                     crashes = self._crashes(runs, self.rankings.rank(runs))

@@ -39,6 +39,7 @@ class JournalCache:
     Attributes:
         schema: The outputs, or None until the first runs have shown what they are.
         progress: The progress bar, a context manager.
+        drew: Whether the simulator was seen to draw random numbers.
     """
 
     def __init__(
@@ -70,6 +71,7 @@ class JournalCache:
         self.seed = self.changes.seed
         self.progress = Progress(show=progress)
         self._resumed = journal.holds_results()
+        self.drew: bool = journal.facts().get("drew", False)
 
     @property
     def outputs(self) -> OutputSchema:
@@ -201,6 +203,9 @@ class JournalCache:
 
     def _commit(self, records: list[Record]) -> None:
         self.changes.before_commit(records)
+        if not self.drew and any(record.outcome.drew for record in records):
+            self.drew = True
+            self.journal.note({"drew": True})
         self.journal.add(records)
         if not self.made:
             self.changes.after_first_commit()

@@ -41,6 +41,8 @@ class Outcome(NamedTuple):
     error: str
     log: str
     seconds: float
+    # Whether a function drew random numbers. The journal notes only that some run did.
+    drew: bool = False
 
 
 class Batch(NamedTuple):
@@ -187,8 +189,8 @@ class Simulator:
         if kind == "cannot start":
             raise CallbackError(f"Cannot start simulator.command in {self.folder}. {value}.")
         if kind == "returned":
-            each = seconds / len(value)
-            return [Outcome(reply, "", "", log, each) for reply in value]
+            replies, drew = value
+            return [Outcome(reply, "", "", log, seconds / len(replies), drew) for reply in replies]
         if kind == "timeout":
             return [
                 Outcome(None, "timed out", f"No end after {self.timeout:g} s", log, self.timeout)

@@ -60,7 +60,9 @@ class Strata:
             labels, (offsets - (np.bincount(labels, offsets) / counts)[labels]) ** 2
         )
         if not (freedom := counts - 1).any():
-            return mean, sd, math.nan
+            # With no replicate, all of the variation may be noise.
+            spread = np.linalg.norm(weights * (values - mean)) / math.sqrt(1 - 1 / len(values) or 1)
+            return mean, sd, float(half_width(spread or math.nan, len(values) - 1))
         # A case with a single run is given the pooled variance.
         pooled = squares.sum() / freedom.sum()
         variances = np.where(freedom, squares / np.maximum(freedom, 1), pooled)

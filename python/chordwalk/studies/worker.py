@@ -7,6 +7,7 @@ second. It leads a process group, which it kills if the study dies during a run.
 import contextlib
 import faulthandler
 import functools
+import gc
 import importlib
 import os
 import pickle
@@ -30,6 +31,46 @@ END_OF_LOG = b"\0\xff\xfe end of log \xfe\xff\0"
 
 class CannotStart(Exception):
     """The fault is in the set-up, so no scenario would fare better."""
+
+
+class _ChanceWatch:
+    """Tells whether a function draws random numbers, without calling it twice.
+
+    It does if it advances a generator of Python or NumPy that existed before the call, or seeds a
+    new one from the operating system.
+    """
+
+    def __init__(self) -> None:
+        self._modules, self._fresh_seeds = 0, 0
+        self._generators: list[Any] = []
+        entropy = random.SystemRandom.getrandbits
+
+        def counted(source: random.SystemRandom, bits: int) -> int:
+            self._fresh_seeds += 1
+            return entropy(source, bits)
+
+        random.SystemRandom.getrandbits = counted  # type: ignore[method-assign, assignment]
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> tuple[Any, bool]:
+        """The function's result, and whether it drew random numbers."""
+        if self._modules != len(sys.modules):
+            kind = getattr(sys.modules.get("numpy.random"), "BitGenerator", ())
+            self._generators = [
+                each
+                for each in gc.get_objects()
+                if type(each) is random.Random or issubclass(type(each), kind)
+            ]
+            self._modules = len(sys.modules)
+        before, result = self._states(), function(*arguments)
+        # Modules seed generators as they load, so a call that imports one shows nothing.
+        return result, self._modules == len(sys.modules) and self._states() != before
+
+    def _states(self) -> list[Any]:
+        states = (
+            each.getstate() if type(each) is random.Random else pickle.dumps(each.state)
+            for each in self._generators
+        )
+        return [self._fresh_seeds, *states]
 
 
 def _run_command(arguments: list[str], scenario: bytes, folder: str | None) -> tuple[str, Any]:
@@ -149,7 +190,9 @@ def _plain_rows(values: Any) -> list[Any]:
     return rows if array.dtype.kind in "biuf" and array.itemsize <= 8 else list(map(_plain, rows))
 
 
-def _answer(function: Any, kind: str, run: int, seed: int, *request: Any) -> tuple[str, Any]:
+def _answer(
+    function: Any, chance: _ChanceWatch, kind: str, run: int, seed: int, *request: Any
+) -> tuple[str, Any]:
     os.environ.update(CHORDWALK_RUN=str(run), CHORDWALK_SEED=str(seed))
     if kind == "command":
         return _run_command(*request)
@@ -159,8 +202,9 @@ def _answer(function: Any, kind: str, run: int, seed: int, *request: Any) -> tup
     if "numpy" in sys.modules:
         sys.modules["numpy"].random.seed(seed)
     if kind == "frame":
-        return "returned", _call_on_frame(function, *request)
-    return "returned", [_plain(function(*request))]
+        return "returned", chance.call(_call_on_frame, function, *request)
+    result, drew = chance.call(function, *request)
+    return "returned", ([_plain(result)], drew)
 
 
 def _watch(requests: int, busy: threading.Event) -> None:
@@ -197,7 +241,8 @@ def main() -> None:
     faulthandler.enable()
     busy = threading.Event()
     threading.Thread(target=_watch, args=(pipes[0], busy), daemon=True).start()
-    function, log = None, os.dup(1)
+    function, log, chance = None, os.dup(1), _ChanceWatch()
+    reply: tuple[str, Any]
     while received := _received(requests):
         asked, seconds = received
         began = time.monotonic()
@@ -206,8 +251,9 @@ def main() -> None:
             started = time.monotonic()
             try:
                 if request[0] == "load":
-                    function = _prepare(*request[1:])
-                reply = ("ready", None) if request[0] == "load" else _answer(function, *request)
+                    function, reply = _prepare(*request[1:]), ("ready", None)
+                else:
+                    reply = _answer(function, chance, *request)
             except CannotStart as error:
                 reply = "cannot start", str(error)
             except (Exception, SystemExit) as error:
