@@ -21,18 +21,21 @@ from chordwalk._util.arrays import Floats, Mask
 _NEIGHBOURS = 2.0
 # The squared distance between two different categories: that between the two halves of a range.
 _MISMATCH = 0.25
-_CELLS = 2**17
+_CELLS = 2**18
+# Pairs whose exponent is below minus this add nothing that counts to a kernel mean.
+_REACH = 12.0
+# The lowest exponent of the kernel, which keeps clear of slow subnormal numbers.
+_FLOOR = -60.0
 
 
 def squared_distances(some: Floats, others: Floats, nominal: Mask) -> Floats:
     """A row for each of `some`. The `nominal` columns count only as equal or different."""
-    if nominal.any():
-        differing = scipy.spatial.distance.cdist(some[:, nominal], others[:, nominal], "hamming")
-        rest = squared_distances(some[:, ~nominal], others[:, ~nominal], nominal[~nominal])
-        return rest + _MISMATCH * nominal.sum() * differing
-    if not len(nominal):
-        return np.zeros((len(some), len(others)))
-    return scipy.spatial.distance.cdist(some, others, "sqeuclidean")
+    if not nominal.any():
+        return scipy.spatial.distance.cdist(some, others, "sqeuclidean")
+    squares = scipy.spatial.distance.cdist(some, others, "sqeuclidean", w=1.0 - nominal)
+    for at in np.flatnonzero(nominal):
+        squares += _MISMATCH * (some[:, at, None] != others[:, at])
+    return squares
 
 
 def kernel_rate(
@@ -66,14 +69,30 @@ def kernel_means(
     points: Floats, draws: Floats, weights: Floats, nominal: Mask, rate: float
 ) -> Floats:
     """The weighted mean of the kernel between each point and the draws."""
-    means, step = np.empty(len(points)), max(1, _CELLS // len(draws))
-    for start in range(0, len(points), step):
-        squares = squared_distances(points[start : start + step], draws, nominal)
-        means[start : start + step] = gaussian_kernel(squares, rate) @ weights
-    return means
+    # Sorted by one variable, each point is within the kernel's reach of only a band of the draws.
+    keys = [each[:, ~nominal][:, :1].sum(axis=1) for each in (points, draws)]
+    order, by_key = map(np.argsort, keys)
+    points, draws, shares = points[order], draws[by_key], weights[by_key].astype(np.float32)
+    reach = np.sqrt(_REACH / rate)
+    bands = np.searchsorted(keys[1][by_key], keys[0][order, None] + [-reach, reach])
+    # One matrix product gives the exponents, since |a - b|^2 = |a|^2 - 2 a.b + |b|^2.
+    a, b = points[:, ~nominal], draws[:, ~nominal]
+    left = np.column_stack([np.square(a).sum(axis=1), a, np.ones(len(a))])
+    right = -rate * np.vstack([np.ones(len(b)), -2 * b.T, np.square(b).sum(axis=1)])
+    states = [np.array(each[:, nominal].T, np.int32, order="C") for each in (points, draws)]
+    means = np.empty(len(points))
+    for start in range(0, len(points), step := max(1, _CELLS // len(draws))):
+        rows = slice(start, start + step)
+        near = slice(bands[start, 0], bands[rows][-1, 1])
+        # Single precision is ample for a mean, and its exponential is several times quicker.
+        exponents = (left[rows] @ right[:, near]).astype(np.float32)
+        for own, others in zip(*states, strict=True):
+            exponents -= np.float32(rate * _MISMATCH) * (own[rows, None] != others[near])
+        np.exp(np.maximum(exponents, _FLOOR, out=exponents), out=exponents)
+        means[order[rows]] = exponents @ shares[near]
+    return np.maximum(means, np.exp(_FLOOR))
 
 
 def gaussian_kernel(squares: Floats, rate: float) -> Floats:
-    """The kernel at these squared distances. The floor keeps clear of slow subnormal numbers."""
-    exponents = np.maximum(squares * -rate, -100.0)
-    return np.exp(exponents, out=exponents)
+    """The kernel at these squared distances."""
+    return np.exp(np.maximum(squares * -rate, _FLOOR).astype(np.float32)).astype(float)

@@ -5,6 +5,8 @@ in turn is then exchanged for the best candidate (Fedorov 1972), in a uniform re
 on close pairs. Every run is a draw, so it meets the constraints, whatever their shape.
 """
 
+import functools
+
 import numpy as np
 import scipy
 
@@ -24,6 +26,7 @@ _REACH = 1.05
 _MOST_SWEEPS = 12
 # Large designs get fewer sweeps: together they compare about this many pairs of values.
 _WORK = 5e8
+_REMEMBERED = 2**24
 
 
 def choose(group: Group, runs: int, existing: Floats, rng: np.random.Generator) -> Floats:
@@ -35,25 +38,30 @@ def choose(group: Group, runs: int, existing: Floats, rng: np.random.Generator) 
     # What a run at each candidate would add to the discrepancy.
     costs = sum(map(kernel.column, old), kernel.alone - (total - 1) * kernel.means(weights))
 
+    # The exchanges ask for each run's column again and again.
+    remembered = functools.lru_cache(_REMEMBERED // len(distinct))
+    kernel_column = remembered(kernel.column)
     chosen = np.empty(runs, dtype=np.intp)
     for run in range(runs):
         first = run == 0 and not len(existing)
         chosen[run] = rng.choice(len(distinct), p=weights) if first else costs.argmin()
-        costs += kernel.column(chosen[run])
+        costs += kernel_column(chosen[run])
 
     sweeps = min(_MOST_SWEEPS, round(_WORK / (runs * distinct.size)))
-    terms: list[_Kernel | _Penalty] = [kernel]
+    penalties: list[_Penalty] = []
     # Under any other density the penalty would drive runs from where they ought to crowd.
     if group.uniform and sweeps and total > 1:
         rows = np.append(chosen, old)
         # The parts of a mixture share a unit, so their distances count unscaled too.
         for view in [group.coordinates(points)] + [points] * group.is_mixture:
-            terms.append(penalty := _Penalty(view, group.nominal, len(distinct), rows))
+            penalties.append(penalty := _Penalty(view, group.nominal, len(distinct), rows))
             for row in rows:
                 costs += penalty.column(row)
 
-    def column(row: np.intp) -> Floats:
-        return np.sum([term.column(row) for term in terms], axis=0)
+    def penalised(row: np.intp) -> Floats:
+        return sum((penalty.column(row) for penalty in penalties), kernel.column(row))
+
+    column = remembered(penalised) if penalties else kernel_column
 
     for _ in range(sweeps):
         before = chosen.copy()
@@ -81,7 +89,7 @@ class _Kernel:
         self._nominal, self._candidates = group.nominal, candidates
         self._coordinates, ranks = group.coordinates(points), group.ranks(points)
         self._ranks = np.ascontiguousarray(ranks[:, ~self._nominal])
-        self._states = ranks[:, self._nominal].astype(np.intp)
+        self._states = np.asfortranarray(ranks[:, self._nominal], dtype=np.intp)
         draws = group.coordinates(group.draws)
         self._rate = kernel_rate([(draws, self._nominal)], runs, rng)
         self._margin = _MARGINS / np.sqrt(len(self._nominal))
@@ -107,8 +115,8 @@ class _Kernel:
         if self._ranks.size:
             gaps = scipy.spatial.distance.cdist(self._ranks[one], self._ranks[every], "cityblock")
             values -= self._margin * gaps[0]
-        if self._states.size:
-            values -= self._margin / 2 * (self._states[every] != self._states[one]).sum(axis=1)
+        for states in self._states.T:
+            values -= self._margin / 2 * (states[every] != states[row])
         return values
 
     def means(self, weights: Floats) -> Floats:
