@@ -73,3 +73,10 @@ def test_a_missing_value_is_passed_over_only_on_request(read):
 def test_results_that_are_refused(read, files, take, message):
     with pytest.raises(cw.ChordwalkError, match=message):
         read(files, **take)
+
+
+@pytest.mark.parametrize("names", [("gap", "ttc", "total"), ("mean", "gap", "ttc")])
+def test_an_output_may_be_called_total_or_mean(read, names):
+    values = dict(zip(names, (1.5, 2.5, 4.0), strict=True))
+    text = "metric,value\n" + "".join(f"{name},{value}\n" for name, value in values.items())
+    assert read({"a.csv": text}) == values

@@ -1,5 +1,6 @@
 """The outputs in the JSON files and the tables that a simulator writes."""
 
+import contextlib
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -103,6 +104,10 @@ def _table(path: Path, take: Mapping[str, str]) -> dict[str, Any]:
     """A value for each column of one row, or for each row of names and values; else columns."""
     table = only_table(read_tables(path))
     frame = table.frame()
+    # Among names and values, a row called "total" or "mean" is an output like any other.
+    if table.summaries is not None and _pairs(frame):
+        with contextlib.suppress(InvalidFile):
+            frame = whole if _pairs(whole := table.with_summaries().frame()) else frame
     columns = {str(name): list(map(_cell, column.tolist())) for name, column in frame.items()}
     if len(frame) == 1 and not take:
         return {name: column[0] for name, column in columns.items()}

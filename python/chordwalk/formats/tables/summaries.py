@@ -1,5 +1,6 @@
 """Rows of totals, means and the like in a table, known by label or by arithmetic."""
 
+import functools
 import itertools
 import math
 import re
@@ -231,6 +232,7 @@ def _matches(value: float, values: Floats, statistics: Sequence[_Statistic]) -> 
             yield tolerance
 
 
+@functools.lru_cache(1024)
 def _last_digit(value: float) -> float:
     """The place value of the last decimal: 0.01 for 2.75, and 1 for a whole number."""
     return 10.0 ** min(0, int(Decimal(repr(float(value))).normalize().as_tuple().exponent))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import pandas as pd
@@ -29,6 +29,8 @@ class Table:
     """Tell the user which rows were left out."""
     units: Mapping[int, Sequence[Any]] = field(default_factory=dict)
     """The rows under the header that were taken for units, by their numbers in the file."""
+    summaries: pd.DataFrame | None = None
+    """The cells of the rows of totals and means, which were left out."""
 
     @classmethod
     def tidied(
@@ -64,6 +66,7 @@ class Table:
         of_draws = [name.lstrip(".") for name in names[:2]] == ["chain", "draw"]
         unedited = of_draws and (cells.dtypes == "category").any()
         summaries = [] if unedited else summary_rows(cells[kept], mark, indexed=indexed)
+        totals = cells.loc[summaries] if summaries else None
         if summaries:
             cells = cells.drop(index=summaries)
             kept = [at for at in kept if names[at] or at == kept[0] or not _is_empty(cells[at])]
@@ -85,7 +88,16 @@ class Table:
             for reason, rows in left_out.items()
             if rows
         )
-        return cls(source, cells[kept].set_axis(names, axis=1), mark, repeats, notes, units)
+        totals = None if totals is None else totals[kept].set_axis(names, axis=1)
+        return cls(source, cells[kept].set_axis(names, axis=1), mark, repeats, notes, units, totals)
+
+    def with_summaries(self) -> Self:
+        """The table with its rows of totals and means put back."""
+        if self.summaries is None:
+            return self
+        return replace(
+            self, cells=pd.concat([self.cells, self.summaries]).sort_index(), summaries=None
+        )
 
     @property
     def names(self) -> list[str]:
