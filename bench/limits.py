@@ -3,6 +3,7 @@ may take 1 GB more than it has. Name some words to run only the limits that hold
 
 import contextlib
 import gzip
+import itertools
 import math
 import os
 import resource
@@ -25,6 +26,8 @@ from measure import print_table
 from pyarrow import parquet
 
 import chordwalk as cw
+from chordwalk.formats.spaces.flux_tables import read_measurements
+from chordwalk.studies.result_files import read_results
 
 HEADROOM = 10**9
 PROMPT_SECONDS, PATIENCE_SECONDS = 1, 3
@@ -130,6 +133,29 @@ def study(runs: int = 100, **options: Any) -> Work:
     return partial(cw.study, keys, "results", **options)
 
 
+def constrained(text: str) -> Work:
+    return sampling(cw.Inputs, ranges(2), [text])
+
+
+def correlated(count: int) -> Work:
+    pairs = dict.fromkeys(itertools.pairwise(names(count)), 0.3)
+    return sampling(cw.Inputs, ranges(count), correlation=pairs)
+
+
+def criteria(count: int) -> Work:
+    return partial(cw.rare_event, first, ranges(2), above=dict.fromkeys(names(count), 1))
+
+
+def cases(rows: int) -> Work:
+    table = pd.DataFrame({"x0": np.arange(rows, dtype=float)})
+    return partial(cw.study, {"cases": table, "simulator": first}, "results")
+
+
+def with_template(path: str) -> Any:
+    simulator = {"command": ["true"], "templates": [path]}
+    return cw.study({"inputs": ranges(2), "simulator": simulator}, "results")
+
+
 def long_file(read: Callable[[str], Any], path: str, size: int) -> Work:
     """A sparse file: past its first lines it takes no space on the disk."""
     Path(path).write_text("a,b\n1,2\n")
@@ -208,6 +234,42 @@ LIMITS: list[tuple[str, tuple[int, int], Callable[[int], Work]]] = [
     ),
     ("Discrete: states", (2**20 + 1, 10**9), lambda n: sampling(cw.Discrete, {"x": range(n)})),
     ("Inputs: states", (2**20 + 1, 10**9), lambda n: sampling(cw.Inputs, {"x": range(n)})),
+    ("Inputs: inputs", (100_001, 10**6), lambda n: sampling(cw.Inputs, ranges(n))),
+    ("Inputs: correlated", (1001, 50_000), correlated),
+    (
+        "Inputs: characters of a constraint",
+        (100_008, 10**7),
+        lambda n: constrained("x0 * x1 + " * (n // 10) + "x1 < 1"),
+    ),
+    (
+        "Inputs: nested functions",
+        (33, 10_000),
+        lambda n: constrained("sin(" * n + "x0" + ")" * n + " < 0.1"),
+    ),
+    (
+        "Inputs: cases",
+        (1449**2, 10**12),
+        lambda n: cw.Inputs(dict.fromkeys("ab", range(round(n**0.5)))).cases,
+    ),
+    (
+        "Inputs: columns of data",
+        (101, 50_000),
+        lambda n: partial(cw.Inputs.from_data, pd.DataFrame(normals(20, n), columns=names(n))),
+    ),
+    (
+        "Inputs: values of data",
+        (2**25 + 2, 10**8),
+        lambda n: partial(
+            cw.Inputs.from_data, pd.DataFrame(np.zeros((n // 2, 2)), columns=names(2))
+        ),
+    ),
+    ("design: runs", (10_001, 10**12), lambda n: partial(cw.design, ranges(2), n)),
+    ("design: inputs of 1,000 runs", (1001, 10**5), lambda n: partial(cw.design, ranges(n), 1000)),
+    (
+        "volume: one over half_width",
+        (10_001, 10**12),
+        lambda n: partial(cw.volume, cw.Polytope([[1, 1]], [1], lower=0), half_width=1 / n),
+    ),
     ("Discrete: entries of a table", (4097**2, 10**10), lambda n: forbidden(2, round(n**0.5))),
     ("Discrete: variables of a table", (33, 10_000), lambda n: forbidden(n, 1)),
     ("BIF: variables of a table of two states each", (25, 1000), wide_network),
@@ -255,10 +317,23 @@ LIMITS: list[tuple[str, tuple[int, int], Callable[[int], Work]]] = [
         (5001, 500_000),
         lambda n: partial(cw.rare_event, first, ranges(n), above=0.999),
     ),
+    ("rare_event: criteria", (21, 10**6), criteria),
     ("OpenSCENARIO: values", (10**6 + 1, 10**15), steps),
     ("OpenSCENARIO: value sets", (4097, 100_000), value_sets),
     ("study: runs", (10**7 + 1, 10**15), study),
     ("study: workers", (257, 10**6), lambda n: study(workers=n)),
+    ("study: rows of cases", (10**6 + 1, 10**7), cases),
+    ("File: MB of a template", (11, 10**6), partial(long_file, with_template, "car.xml")),
+    (
+        "File: MB of results",
+        (501, 10**6),
+        partial(long_file, lambda path: read_results([Path(path)], {}), "out.csv"),
+    ),
+    (
+        "File: MB of measurements",
+        (21, 10**6),
+        partial(long_file, lambda path: read_measurements(Path(path), ["a"]), "flux.csv"),
+    ),
     ("File: MB of CSV", (400, 10**6), partial(long_file, cw.read_draws, "draws.csv")),
     ("File: MB of SBML", (501, 10**6), partial(long_file, cw.read, "model.xml")),
     (
