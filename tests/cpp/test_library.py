@@ -11,8 +11,9 @@ import chordwalk as cw
 from bench.support import embedded
 from bench.truth.families import embedded as family
 from bench.truth.outcomes import Outcome
-from harness import assert_moments
+from harness import assert_means, assert_moments
 from manual import ROOT, programs, run_page
+from stored.originals import PREPARATIONS, SETS, TRIANGLE
 
 # One worker makes each build, and runs all that needs it.
 on_address = pytest.mark.xdist_group("address")
@@ -159,9 +160,14 @@ def test_draws_equal_pythons(addressed, tmp_path, space, options):
 
 
 @on_address
-def test_a_stored_preparation_gives_uniform_draws(addressed, tmp_path):
-    (tmp_path / "walk").write_bytes((ROOT / "tests/stored/v1/triangle.chordwalk").read_bytes())
-    assert_moments(replay(addressed, tmp_path, 1000).draws, 1 / 3, 1 / 18)
+@pytest.mark.parametrize("path", [p for folder in SETS for p in sorted(folder.glob("*.chordwalk"))])
+def test_a_stored_preparation_gives_the_right_draws(addressed, tmp_path, path):
+    (tmp_path / "walk").write_bytes(path.read_bytes())
+    space, _, mean = PREPARATIONS[path.stem]
+    draws = replay(addressed, tmp_path, 1000 if space is TRIANGLE else 100).draws
+    assert_means(draws[..., :1], [mean])
+    if space is TRIANGLE:
+        assert_moments(draws, 1 / 3, 1 / 18)
 
 
 @on_address

@@ -1,22 +1,33 @@
 """Files of each format version open whole, and the work in them goes on."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import chordwalk as cw
-from stored.originals import COINS, DESIGNS, RUNS
+from chordwalk.formats import embedding
+from chordwalk.sampling import storage
+from stored.originals import COINS, DESIGNS, PREPARATIONS, RUNS, SETS, STUDIES
 
-V1 = Path(__file__).with_name("v1")
+
+def stored(names, ending):
+    """Each name with its file, in every set that has one."""
+    paths = ((name, folder / f"{name}{ending}") for folder in SETS for name in names)
+    return [pytest.param(n, p, id=f"{p.parent.name}-{n}") for n, p in paths if p.exists()]
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_a_run_goes_on_to_the_exact_mean(name):
+def test_the_newest_set_is_whole_and_of_todays_version():
+    kinds = (RUNS, ".npz"), (DESIGNS, ".plan.npz"), (PREPARATIONS, ".chordwalk"), (STUDIES, "")
+    assert all((SETS[-1] / f"{n}{ending}").exists() for names, ending in kinds for n in names)
+    assert len(SETS) == storage.VERSION == embedding.VERSION
+
+
+@pytest.mark.parametrize("name, path", stored(RUNS, ".npz"))
+def test_a_run_goes_on_to_the_exact_mean(name, path):
     space, options, mean = RUNS[name]
-    run = cw.load(V1 / f"{name}.npz")
+    run = cw.load(path)
     assert (run.chains, run.length) == (4, 12)
     longer = run.extend(1500, space=space, density=options.get("density"))
     assert np.array_equal(longer.draws[:, :12], run.draws)
@@ -25,16 +36,18 @@ def test_a_run_goes_on_to_the_exact_mean(name):
     assert abs(found.iloc[0] - mean) < 4 * found["mcse"] < 0.8
 
 
-@pytest.mark.parametrize("name", DESIGNS)
-def test_a_design_takes_its_results(name):
-    design = cw.SobolDesign.read(V1 / f"{name}.csv")
-    table = design.analyze(design.to_frame().eval("y = x0 + 2 * x1")).table
+@pytest.mark.parametrize("name, path", stored(DESIGNS, ".plan.npz"))
+def test_a_design_takes_its_results(name, path):
+    design = cw.SobolDesign.read(path.with_name(f"{name}.csv"))
+    frame = design.to_frame()
+    table = design.analyze(frame.assign(y=frame["x0"].astype(float) + 2 * frame["x1"])).table
     assert table["total"][["x0", "x1"]].tolist() == pytest.approx(DESIGNS[name][2], abs=0.01)
 
 
-def test_a_study_repeats_no_run(tmp_path):
-    folder = shutil.copytree(V1 / "study", tmp_path / "study")
-    study = cw.study(V1 / "study.toml", folder)
-    assert (study.new_runs, len(study.runs)) == (0, 24)
-    stored = pd.read_csv(V1 / "study" / "runs.csv", float_precision="round_trip")
-    assert study.runs["y"].tolist() == stored["y"].tolist()
+@pytest.mark.parametrize("name, path", stored(STUDIES, ""))
+def test_a_study_repeats_no_run(name, path, tmp_path):
+    study = cw.study(path.with_suffix(".toml"), shutil.copytree(path, tmp_path / name))
+    assert study.new_runs == 0
+    for table in path.glob("*.csv"):
+        before = pd.read_csv(table, float_precision="round_trip")
+        assert getattr(study, table.stem)["y"].tolist() == before["y"].tolist()
