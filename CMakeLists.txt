@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(chordwalk VERSION 0.1.0 LANGUAGES CXX)
+project(chordwalk VERSION 0.2.0 LANGUAGES CXX)
 
 option(CHORDWALK_PYTHON "Build the Python extension" OFF)
 option(CHORDWALK_INSTALL "Install the C++ library and its CMake package" ${PROJECT_IS_TOP_LEVEL})

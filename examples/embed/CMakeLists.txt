@@ -9,7 +9,7 @@ elseif(CHORDWALK_GIT) # The address of a repository, or the path of a clone.
   FetchContent_Declare(chordwalk GIT_REPOSITORY ${CHORDWALK_GIT} GIT_TAG HEAD)
   FetchContent_MakeAvailable(chordwalk)
 else() # An installed copy, under CMAKE_PREFIX_PATH.
-  find_package(chordwalk 0.1 REQUIRED)
+  find_package(chordwalk 0.2 REQUIRED)
 endif()
 
 add_executable(braking braking.cpp)
