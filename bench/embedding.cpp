@@ -3,10 +3,13 @@
 //     embedding replay PREPARATION DRAWS    prints the CPU seconds to draw, and a sum of the draws
 //     embedding draws POLYTOPE SEED DRAWS   writes POLYTOPE.draws, and prints all the CPU seconds
 //     embedding mean POLYTOPE SEED WIDTH    prints what mean_of() finds of a small simulator
+//     embedding mixture POLYTOPE SEED WIDTH the same of the first weight in a normal mixture
 //
 // support/embedded.py writes the POLYTOPE. An Error is printed, and the status is then 2.
 
+#include <algorithm>
 #include <chordwalk/chordwalk.hpp>
+#include <cmath>
 #include <cstdio>
 #include <ctime>
 #include <fstream>
@@ -62,6 +65,13 @@ void write_draws(const std::string& path, std::uint64_t seed, std::size_t draws)
              static_cast<std::streamsize>(8 * values.size()));
 }
 
+void print_mean_of(Sampler& sampler, const std::function<double(std::span<const double>)>& simulate,
+                   double half_width) {
+  const MeanResult found = mean_of(sampler, simulate, {"y", half_width});
+  require(found.converged(), found.summary);
+  std::printf("%.17g %.17g\n", found.outputs[0].mean, found.outputs[0].half_width);
+}
+
 // The simulator is t + t^2, where t = weights . (x - centre). Those follow the polytope.
 void print_mean(const std::string& path, std::uint64_t seed, double half_width) {
   std::ifstream file(path, std::ios::binary);
@@ -73,9 +83,48 @@ void print_mean(const std::string& path, std::uint64_t seed, double half_width) 
     for (std::size_t j = 0; j < x.size(); ++j) t += weights[j] * (x[j] - centre[j]);
     return t + t * t;
   };
-  const MeanResult found = mean_of(sampler, simulate, {"y", half_width});
-  require(found.converged(), found.summary);
-  std::printf("%.17g %.17g\n", found.outputs[0].mean, found.outputs[0].half_width);
+  print_mean_of(sampler, simulate, half_width);
+}
+
+// The terms' number, log-heights, centres and inverse roots follow the polytope. The start is the
+// last centre.
+void print_weight(const std::string& path, std::uint64_t seed, double half_width) {
+  std::ifstream file(path, std::ios::binary);
+  const LinearConstraints space = read_polytope(file);
+  const std::size_t size = space.variables().size();
+  const auto count = static_cast<std::size_t>(read(file, 1)[0]);
+  const Numbers levels = read(file, count);
+  const Numbers centres = read(file, count * size);
+  const Numbers inverses = read(file, count * size * size);
+  Numbers terms(count);
+  Numbers scores(count);  // The last standard score under each term.
+  const auto log_density = [&](std::span<const double> x) {
+    terms = levels;
+    for (std::size_t k = 0; k < count; ++k) {
+      for (std::size_t i = 0; i < size; ++i) {
+        scores[k] = 0;
+        for (std::size_t j = 0; j < size; ++j)
+          scores[k] += (x[j] - centres[k * size + j]) * inverses[(k * size + j) * size + i];
+        terms[k] -= scores[k] * scores[k] / 2;
+      }
+    }
+    const double top = *std::max_element(terms.begin(), terms.end());
+    double sum = 0;
+    for (const double term : terms) sum += std::exp(term - top);
+    return top + std::log(sum);
+  };
+  // The scores add a mean of 0. They keep the output varying, so a missed mode gives a wrong
+  // answer.
+  const auto simulate = [&](std::span<const double> x) {
+    const double whole = log_density(x);
+    double y = 0;
+    for (std::size_t k = 0; k < count; ++k)
+      y += std::exp(terms[k] - whole) * ((k == 0 ? 1 : 0) + scores[k] / 10);
+    return y;
+  };
+  const Numbers start(centres.end() - static_cast<std::ptrdiff_t>(size), centres.end());
+  Sampler sampler(space, log_density, {.seed = seed, .start = start});
+  print_mean_of(sampler, simulate, half_width);
 }
 
 }  // namespace
@@ -87,6 +136,7 @@ int main(int /*count*/, char** arguments) {
     if (job == "replay") replay(arguments[2], number);
     if (job == "draws") write_draws(arguments[2], number, std::stoul(arguments[4]));
     if (job == "mean") print_mean(arguments[2], number, std::stod(arguments[4]));
+    if (job == "mixture") print_weight(arguments[2], number, std::stod(arguments[4]));
   } catch (const Error& error) {
     std::puts(error.what());
     return 2;

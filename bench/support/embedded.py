@@ -80,3 +80,17 @@ def mean(
 ) -> list[float]:
     """The mean of t + t^2 by C++ alone, and its half-width, for t = weights @ (x - centre)."""
     return run(program, "mean", _written(space, weights, centre), seed, half_width)
+
+
+def first_weight(
+    space: cw.Polytope,
+    weights: np.ndarray,
+    centers: np.ndarray,
+    roots: np.ndarray,
+    half_width: float,
+    seed: int,
+) -> list[float]:
+    """The weight of a normal mixture's first term by C++ alone, and its half-width."""
+    levels = np.log(weights) - np.linalg.slogdet(roots)[1]
+    path = _written(space, np.array([len(weights)]), levels, centers, np.linalg.inv(roots))
+    return run(compiled(), "mixture", path, seed, half_width)

@@ -98,6 +98,20 @@ void check_targets() {
     return std::max(-(x[0] - 20) * (x[0] - 20) / 2, std::log(0.25) - x[0] * x[0] / 2);
   };
   check_mean("two modes", {line(-50, 50), modes, {.start = {0}}}, first, 16, 0.3);
+  // Half of the mass is in a narrow mode, which chains from the broad one never enter.
+  LinearConstraints cube;
+  for (const char* name : {"a", "b", "c", "d", "e", "f"}) cube.add_variable(name, -10, 10);
+  const auto hidden = [](Point x) {
+    double broad = 0;
+    double narrow = -6 * std::log(0.3);
+    for (const double each : x) {
+      broad -= (each + 4) * (each + 4) / 2;
+      narrow -= (each - 4) * (each - 4) / 0.18;
+    }
+    return std::max(broad, narrow);
+  };
+  check_mean("narrow mode", {cube, hidden, {.burn_in = 20, .start = std::vector(6, -4.)}}, first, 0,
+             0.2);
   const std::array<double, 4> needle{1e8, 0.999, 0.999, 1e-8};
   check_mean("ellipsoid", Sampler(Ellipsoid(std::array{0., 0.}, needle)), square, 2.5e7, 1e6);
   const Region pieces([](Point x) { return x[0] < 1e5 || x[1] > 9e-4 + x[0] * 1e-10; },

@@ -1,4 +1,4 @@
-"""A C++ simulator with no Python, no start and no tuning, on polytopes in awkward units."""
+"""A C++ simulator with no Python and no tuning: on polytopes in awkward units, and on mixtures."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ from scipy import linalg, stats
 
 import chordwalk as cw
 from bench.support import embedded
+from bench.truth.families.modes import random_mixture
 from bench.truth.family import Family
 from bench.truth.outcomes import Trial, declined, judge_mean
 
@@ -89,5 +90,22 @@ def simulator(seed: int, program: Path | None = None, largest: int = 300) -> Tri
     return judge_mean(found, half_width, exact=1, sd=np.sqrt(1.8))
 
 
-# A member needs the library built, so tests/cpp runs the slice.
-FAMILIES = [Family("C++ alone, equalities and units", simulator, quick=0)]
+def mixture(seed: int) -> Trial:
+    """The weight of the mode that is hardest to find, from a start in another. Half have bounds."""
+    space, weights, centers, roots, rarest = random_mixture(seed, bounded=bool(seed % 2))
+    order = np.roll(np.arange(len(weights)), -rarest)
+    try:
+        found, half_width = embedded.first_weight(
+            space, weights[order], centers[order], roots[order], HALF_WIDTH / 2, seed
+        )
+    except embedded.Refused as refusal:
+        return declined(refusal)
+    exact = weights[rarest]
+    return judge_mean(found, half_width, exact=exact, sd=np.sqrt(exact * (1 - exact)))
+
+
+# A member needs the library built, so tests/cpp has the quick checks.
+FAMILIES = [
+    Family("C++ alone, equalities and units", simulator, quick=0),
+    Family("C++ alone, mixtures", mixture, quick=0),
+]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -41,8 +42,17 @@ def normal_terms(weights: np.ndarray, centers: np.ndarray, roots: np.ndarray) ->
     return terms
 
 
-def mixture(seed: int, bounded: bool) -> Trial:
-    """The weight of the mode that the fewest scattered points lead to.
+class Mixture(NamedTuple):
+    space: cw.Polytope
+    weights: np.ndarray
+    centers: np.ndarray
+    roots: np.ndarray
+    # The mode that the fewest scattered points lead to.
+    rarest: int
+
+
+def random_mixture(seed: int, bounded: bool) -> Mixture:
+    """Two to five normal modes in 2 to 20 dimensions, each inside the promise.
 
     A point is counted for the term that is largest there. Without bounds, the promise must hold
     whichever mode is met first.
@@ -67,11 +77,17 @@ def mixture(seed: int, bounded: bool) -> Trial:
 
     units = 10 ** rng.uniform(-3, 3, size)
     origin = rng.uniform(-3, 3, size) * units
-    terms = normal_terms(weights, origin + centers * units, roots * units)
     half = units * (reach if bounded else np.inf)
     space = cw.Polytope(lower=origin - half, upper=origin + half)
+    return Mixture(space, weights, origin + centers * units, roots * units, int(rarest.argmin()))
+
+
+def mixture(seed: int, bounded: bool) -> Trial:
+    """The weight of the mode that the fewest scattered points lead to."""
+    space, weights, centers, roots, chosen = random_mixture(seed, bounded)
+    terms = normal_terms(weights, centers, roots)
     density = cw.LogDensity(lambda x: np.logaddexp.reduce(terms(x)), vectorized=True)
-    run, chosen = cw.sample(space, density, seed=seed, threads=1), rarest.argmin()
+    run = cw.sample(space, density, seed=seed, threads=1)
     return judge_share(run, lambda x: special.softmax(terms(x), axis=0)[chosen], weights[chosen])
 
 

@@ -1,13 +1,17 @@
 #include "embedding/adaptation.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "access.hpp"
+#include "chordwalk/detail/elementary.hpp"
 #include "chordwalk/error.hpp"
 #include "chordwalk/walks/hit_and_run.hpp"
+#include "embedding/modes.hpp"
 #include "warmup/adaptation.hpp"
 #include "warmup/target_costs.hpp"
 
@@ -22,14 +26,17 @@ constexpr double kThinnest = 1e11;
 // The search for other modes runs this many chains, for this many sweeps.
 constexpr std::size_t kSearchChains = 32;
 constexpr std::size_t kSearchSweeps = 32;
+// With no bounds, its points are uniform within so many standard deviations of the first mode.
+constexpr std::array kReaches{15., 4., 15., 60., 15., 240., 15., 15.};
 constexpr std::size_t kMostSweeps = 341;
 // Once the axes fit, this share of the steps search the whole slice.
 constexpr double kWideShare = 0.1;
+constexpr double kNeverWide = 1e-300;
 constexpr const char* kUseSample =
-    " Python's chordwalk.sample treats modes, funnels, poles and heavy tails, and the C++ library "
-    "does not.";
+    " Python's chordwalk.sample treats funnels, poles, heavy tails and many modes, and the C++ "
+    "library does not.";
 
-enum Stage : std::uint64_t { kFirstFit = 16, kSearch, kSecondFit, kChoice, kCheck };
+enum Stage : std::uint64_t { kFirstFit = 16, kSearch, kSecondFit, kChoice, kCheck, kComponent };
 
 double largest(const Numbers& values) { return *std::max_element(values.begin(), values.end()); }
 double smallest(const Numbers& values) { return *std::min_element(values.begin(), values.end()); }
@@ -83,10 +90,20 @@ struct SymmetricRoot {
     return chosen;
   }
 
+  [[nodiscard]] bool is_usable() const { return elongation < kThinnest && largest(units) < 1e80; }
+
   Numbers units;
   double elongation;
   Dense axes;
   Dense whitening;  // The transpose of the inverse of the axes.
+};
+
+/// One mode's part in a mixture proposal.
+struct Component {
+  double log_mass;
+  Numbers mean;
+  Dense cholesky;
+  Numbers typical;
 };
 
 class Adaptation {
@@ -160,10 +177,45 @@ class Adaptation {
   [[nodiscard]] std::shared_ptr<const Walk> sweeps(const Dense& axes, std::size_t thin,
                                                    double wide_share) const {
     const Numbers flat = axes.flat();
-    return std::make_shared<HitAndRun>(
-        region_, density_,
-        HitAndRunTuning{thin, Path::axis, Scan::systematic, flat, archive_, wide_share});
+    HitAndRunTuning tuning{thin, Path::axis, Scan::systematic, flat, archive_, wide_share};
+    if (!archive_.empty()) tuning.mixture = {weights_, means_, factors_, size() + 4};
+    return std::make_shared<HitAndRun>(region_, density_, tuning);
   }
+
+  /// What a round of sweeps shows.
+  struct Round {
+    Points positions;
+    Numbers lengths;  // How much the axes were stretched, along the principal directions.
+    bool unchanged;
+    double correlation;
+  };
+
+  /// Runs one round of the walk, and refits the shape that it was built with.
+  Round refit(SymmetricRoot& shape, Pilot& pilot, const Walk& walk, std::size_t length) const {
+    Points positions(kLanes * length);
+    pilot.run(walk, 4);
+    for (std::size_t draw = 0; draw < length; ++draw) {
+      pilot.run(walk, 1);
+      for (const Chain& chain : pilot.chains)
+        positions[chain.index * length + draw] = chain.position;
+    }
+    const warmup::Standardized found({shape.whitened(positions), kLanes, length, size()});
+    const Dense scores(positions.size(), size(), found.scores);
+    Dense products = scores.transposed() * scores;
+    // The identity is added so that no eigenvalue is zero, and none loses its vector.
+    for (std::size_t j = 0; j < size(); ++j) products[j][j] += static_cast<double>(scores.rows());
+    Spectrum spectrum(products);
+    for (double& value : spectrum.values) value = value / static_cast<double>(scores.rows()) - 1;
+    const bool unchanged = found.shrink(spectrum.values);
+    for (double& value : spectrum.values) value = std::sqrt(value);
+    Dense stretch = spectrum.with(spectrum.values);
+    stretch.scale_rows(found.spread);
+    shape = SymmetricRoot(shape.axes * stretch);
+    if (!shape.is_usable()) return {};
+    return {std::move(positions), Spectrum(stretch).values, unchanged, found.correlation};
+  }
+
+  [[nodiscard]] std::size_t round_length() const { return std::max<std::size_t>(28, size() + 20); }
 
   /// Runs rounds of sweeps, and refits the axes after each until they stop changing. Returns where
   /// the chains ended.
@@ -173,33 +225,14 @@ class Adaptation {
     bool trusted = stage != kFirstFit;
     for (std::size_t round = 0; round < kMostRounds; ++round) {
       const auto walk = sweeps(shape_.axes, thin, trusted ? kWideShare : 1);
-      const std::size_t length = round == 0 ? 12 : std::max<std::size_t>(28, size() + 20);
-      Points positions(kLanes * length);
-      pilot.run(*walk, 4);
-      for (std::size_t draw = 0; draw < length; ++draw) {
-        pilot.run(*walk, 1);
-        for (const Chain& chain : pilot.chains)
-          positions[chain.index * length + draw] = chain.position;
-      }
-      const warmup::Standardized found({shape_.whitened(positions), kLanes, length, size()});
-      const Dense scores(positions.size(), size(), found.scores);
-      Dense products = scores.transposed() * scores;
-      // The identity is added so that no eigenvalue is zero, and none loses its vector.
-      for (std::size_t j = 0; j < size(); ++j) products[j][j] += static_cast<double>(scores.rows());
-      Spectrum spectrum(products);
-      for (double& value : spectrum.values) value = value / static_cast<double>(scores.rows()) - 1;
-      const bool unchanged = found.shrink(spectrum.values);
-      for (double& value : spectrum.values) value = std::sqrt(value);
-      Dense stretch = spectrum.with(spectrum.values);
-      stretch.scale_rows(found.spread);
-      shape_ = SymmetricRoot(shape_.axes * stretch);
-      if (!(shape_.elongation < kThinnest && largest(shape_.units) < 1e80)) break;
+      auto [positions, lengths, unchanged, correlation] =
+          refit(shape_, pilot, *walk, round == 0 ? 12 : round_length());
+      if (!shape_.is_usable()) break;
       if (has_callbacks()) refill_archive(std::move(positions));
 
-      const Numbers lengths = Spectrum(stretch).values;
       trusted = largest(lengths) < 4 && smallest(lengths) > 0.2;
       if (unchanged && round > 0) {
-        if (found.correlation < 0.8 || thin > 1) return pilot.positions();
+        if (correlation < 0.8 || thin > 1) return pilot.positions();
         thin = 3;
       }
       // Along a direction with infinite mass, the axes grow by over 1.8 times in every round.
@@ -209,6 +242,56 @@ class Adaptation {
         "The chains' spread does not settle, so the density may be improper. Add a bound, or "
         "check its signs.",
         kUseSample);
+  }
+
+  /// The moments of a mode, from chains whose steps are too short to leave it.
+  [[nodiscard]] std::optional<Component> component_at(const Numbers& mode) const {
+    SymmetricRoot shape = shape_;
+    Pilot pilot({mode}, kComponent);
+    Round round{};
+    for (std::size_t done = 0; done < kRounds && (done < 2 || !round.unchanged); ++done) {
+      round = refit(shape, pilot, *sweeps(shape.axes, 1, kNeverWide), round_length());
+      if (!shape.is_usable()) return {};
+    }
+    const Dense covariance = shape.axes * shape.axes.transposed();
+    Dense inverse = covariance;
+    if (invert_cholesky(inverse) < size()) return {};
+    Component found{0, Numbers(size()), covariance * inverse.transposed(), pilot.positions()[0]};
+    // For modes of one form, the log of the mass is the mean log-density plus that of the volume.
+    const auto count = static_cast<double>(round.positions.size());
+    for (const Numbers& position : round.positions) {
+      found.log_mass += log_density(position) / count;
+      for (std::size_t j = 0; j < size(); ++j) found.mean[j] += position[j] / count;
+    }
+    for (std::size_t j = 0; j < size(); ++j) {
+      found.log_mass -= detail::log(inverse[j][j]);
+      found.cholesky[j][j] = 1 / inverse[j][j];
+      std::fill(found.cholesky[j] + j + 1, found.cholesky[j] + size(), 0);
+    }
+    return found;
+  }
+
+  /// Fits a mixture proposal to the modes that have mass. Returns a typical position in each.
+  Points fit_mixture(const Points& modes) {
+    std::vector<Component> components;
+    double heaviest = -kInfinity;
+    for (std::size_t i = 0; modes.size() > 1 && i < modes.size(); ++i) {
+      if (auto found = component_at(modes[i]); found && std::isfinite(found->log_mass)) {
+        heaviest = std::max(heaviest, found->log_mass);
+        components.push_back(std::move(*found));
+      }
+    }
+    std::erase_if(components, [&](const Component& each) { return each.log_mass < heaviest - 14; });
+    Points typical;
+    for (const Component& each : components) {
+      // A floor on the weights keeps proposing a mode whose mass was underestimated.
+      weights_.push_back(detail::exp(each.log_mass - heaviest) + 0.05);
+      const Numbers factor = each.cholesky.flat();
+      means_.insert(means_.end(), each.mean.begin(), each.mean.end());
+      factors_.insert(factors_.end(), factor.begin(), factor.end());
+      typical.push_back(each.typical);
+    }
+    return typical;
   }
 
   void refill_archive(Points positions) {
@@ -228,35 +311,43 @@ class Adaptation {
 
   /// Multi-start search for other modes and pieces. Returns typical positions in all that it finds.
   Points search(const Points& ends) {
-    Points inside{ends[0]};
+    // Far from its mass, the user's function may overflow.
+    const auto forgiving = [&](const Numbers& position) {
+      try {
+        return log_density(position);
+      } catch (const BadValue&) {
+        return -kInfinity;
+      }
+    };
     Points scattered = guess_.scattered;
-    for (std::size_t k = 0; guess_.scattered.empty() && k < 8 * kSearchChains; ++k) {
+    for (std::size_t k = 0; guess_.scattered.empty() && k < 2 * kScattered; ++k) {
       Numbers scores(size());
-      for (double& score : scores) score = rng_.normal() * static_cast<double>(2 << k % 5);
+      for (double& score : scores) score = (2 * rng_.uniform() - 1) * kReaches[k % kReaches.size()];
       scattered.push_back(shape_.axes * scores);
       for (std::size_t j = 0; j < size(); ++j) scattered.back()[j] += ends[0][j];
     }
+    Points inside{ends[0]};
     for (const Numbers& position : scattered) {
-      try {
-        if (log_density(position) > -kInfinity) inside.push_back(position);
-      } catch (const BadValue&) {
-        continue;  // Far from its mass, the user's function may overflow.
-      }
+      if (forgiving(position) > -kInfinity) inside.push_back(position);
+    }
+    archive_.clear();
+    Points in_modes;
+    if (density_.log_density) {
+      in_modes = fit_mixture(find_modes(forgiving, ends[0], inside, shape_.axes));
     }
     // Half of the chains start far apart, and half where chance has put them.
     Points starts = shape_.far_apart(inside, kSearchChains / 2);
     while (starts.size() < kSearchChains) starts.push_back(inside[rng_.below(inside.size())]);
     Pilot pilot(starts, kSearch, kSearchChains);
-    archive_.clear();
     // The short steps of the first half settle the chains in the modes nearest to them.
-    pilot.run(*sweeps(shape_.axes, 1, 1e-300), kSearchSweeps / 2);
+    pilot.run(*sweeps(shape_.axes, 1, kNeverWide), kSearchSweeps / 2);
     pilot.run(*sweeps(shape_.axes, 1, 1), kSearchSweeps / 2);
 
     Points found = pilot.positions();
     found.insert(found.end(), ends.begin(), ends.end());
     Numbers heights(found.size());
     for (std::size_t i = 0; i < found.size(); ++i) heights[i] = log_density(found[i]);
-    Points kept;
+    Points kept = in_modes;
     for (std::size_t i = 0; i < found.size(); ++i) {
       // A chain this far below the best is still in a tail, or in a mode with next to no mass.
       if (heights[i] >= largest(heights) - 2 * static_cast<double>(size()) - 30)
@@ -294,6 +385,7 @@ class Adaptation {
   Points known_;
   bool searched_ = false;
   Numbers archive_;
+  Numbers weights_, means_, factors_;  // As in MixtureTuning.
   Rng rng_{0, Stream{kSearch}};
 };
 

@@ -6,6 +6,9 @@
 
 namespace chordwalk::embedding {
 
+/// This many points will very likely include one in any piece with 0.1% of the volume.
+inline constexpr std::size_t kScattered = 4096;
+
 /// What is known of a target before its user's functions are called, in its own positions.
 struct Guess {
   Numbers centre;  ///< Well inside the polytope.

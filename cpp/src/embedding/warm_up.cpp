@@ -17,9 +17,6 @@
 namespace chordwalk::embedding {
 namespace {
 
-// This many points will very likely include one in any piece with 0.1% of the volume.
-constexpr std::size_t kScattered = 4096;
-
 enum Stage : std::uint64_t { kChoice, kScatter, kRequested };
 
 std::vector<VariableMap> first_quantities(std::size_t count) {
