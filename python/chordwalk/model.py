@@ -21,7 +21,9 @@ from chordwalk.spaces.frames import state_frame
 # Gives some rows of a table of points. A large design builds them only when they are asked for.
 Rows = Callable[[slice], Floats]
 
-_BATCH_CELLS = 2**19
+# A batch of this many values stays in the cache. Wide ones get more, up to a limit, so that they
+# have enough rows to outweigh a model's cost for each column.
+_BATCH_CELLS, _MOST_BATCH_CELLS, _ENOUGH_ROWS = 2**17, 2**19, 2048
 _BATCHES_A_WORKER = 4
 # With fewer rows, the keys of a look-up such as `table.loc[frame["k"]]` can by chance be the rows'
 # own labels in another order.
@@ -193,7 +195,9 @@ class Runner:
         """An array (count, outputs) of the results at the first `count` rows."""
         workers = self.workers
         step = -(-count // (_BATCHES_A_WORKER * workers if workers > 1 else 1))
-        step = min(step, max(1, _BATCH_CELLS // len(self.model.names)))
+        width = len(self.model.names)
+        cells = min(max(_BATCH_CELLS, _ENOUGH_ROWS * width), _MOST_BATCH_CELLS)
+        step = min(step, max(1, cells // width))
         batches = (rows(slice(at, min(at + step, count))) for at in range(0, count, step))
         self.names, values = self.model.joined(self._earlier + self._workers.map(batches))
         # With no rows, but the names and the width that later results must have.

@@ -10,7 +10,7 @@ are independent and unbiased given that sequence. A design grows by adding rows.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,8 +49,8 @@ class Layout:
     inputs: int
     base_points: NDArray[Any]
     densities: Floats
-    # Gives a slice of one matrix's rows, as an array (inputs, rows).
-    rows_of: Callable[[int, slice], Floats]
+    # Gives a slice of one matrix's rows, as a view of each input's values.
+    rows_of: Callable[[int, slice], Sequence[Floats] | Floats]
 
     @property
     def runs(self) -> int:
@@ -63,7 +63,10 @@ class Layout:
             self.rows_of(matrix, slice(max(0, start - matrix * each), stop - matrix * each))
             for matrix in range(start // each, math.ceil(stop / each))
         ]
-        return np.hstack(parts).T
+        columns = np.empty((self.inputs, sum(len(part[0]) for part in parts)))
+        for column, pieces in zip(columns, zip(*parts, strict=True), strict=True):
+            np.concatenate(pieces, out=column)
+        return columns.T
 
 
 def default_proposal(problem: SobolProblem, method: str, budget: int) -> Proposal | None:
@@ -224,8 +227,8 @@ def _crossed(
     """The layout whose matrices take each input from A or, where `from_b` says so, from B."""
     pairs = pairs.reshape(len(pairs), 2, -1)
 
-    def rows_of(matrix: int, rows: slice) -> Floats:
-        return np.where(from_b[matrix, :, None], pairs[:, 1, rows], pairs[:, 0, rows])
+    def rows_of(matrix: int, rows: slice) -> list[Floats]:
+        return [pair[int(b), rows] for pair, b in zip(pairs, from_b[matrix].tolist(), strict=True)]
 
     return Layout(shape, len(pairs), base_points, _densities(densities, shape), rows_of)
 
