@@ -9,6 +9,8 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+import chordwalk as cw
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -60,9 +62,15 @@ def redraw():
     with tempfile.TemporaryDirectory() as folder:
         for page in ROOT.glob("docs/tutorial-*.md"):
             run_page(page, folder)
+        cw.study(ROOT / "examples/driver_assistance/study.toml", Path(folder, "study"))
         browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars"]
-        shot = ["--window-size=1000,720", "--screenshot=report.png", "results/report.html"]
-        subprocess.run([*browser, *shot], cwd=folder, check=True)
+        for name, results, height, scale in (
+            ("report", "results", 720, 1),
+            ("study", "study", 950, 0.7),
+        ):
+            shot = [f"--window-size=1000,{height}", f"--force-device-scale-factor={scale}"]
+            shot.append(f"--screenshot={name}.png")
+            subprocess.run([*browser, *shot, f"{results}/report.html"], cwd=folder, check=True)
         for picture in Path(folder).glob("*.png"):
             shutil.copy(picture, images)
 

@@ -36,6 +36,8 @@ def test_driver_assistance(tmp_path):
     table = pd.DataFrame(found["responses"]["severity"]["table"]).T
     for column in ("coi", "cop"):
         assert (abs(table[column] - shares) < 3 * errors).all()
+    # The sample lacks the rarest states, so only the check runs can narrow the intervals.
+    assert (table["total_high"] - table["total_low"] < 0.05).all()
 
     tail = functools.reduce(np.convolve, weights.values())[keys["failure"]["above"] - 12 :].sum()
     assert summary["failure"]["probability"] == pytest.approx(tail, rel=0.35)

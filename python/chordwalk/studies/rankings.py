@@ -25,6 +25,10 @@ from chordwalk.studies.tail_check import CHECK_RUNS, TailCheck
 
 _FEWEST_RESAMPLED = 1000
 _FEWEST_CASES_FITTED = 8
+_UNCHECKED = (
+    "The indices' intervals span everything, as when no run has some declared state. To run such "
+    f"states, set stop.half_width, and leave room for {CHECK_RUNS} more runs in stop.max_runs."
+)
 
 
 class Rankings:
@@ -74,7 +78,14 @@ class Rankings:
             for name, own in outputs.items()
             if self._is_fair(own) and np.isfinite(own).all(axis=None)
         ]
-        if not names or left < CHECK_RUNS or not means.has_target(config.stop_of_sample):
+        # Beside a search for failures, `stop.runs` fixes only the size of the sample.
+        open_ended = means.has_target(config.stop_of_sample) or (
+            config.failure and config.stop.runs
+        )
+        if not names or left < CHECK_RUNS or not open_ended:
+            tables = (self.found[name].table for name in names)
+            if any((each["total_high"] - each["total_low"] == 1).all() for each in tables):
+                self.notes.append(_UNCHECKED)
             return
         check = TailCheck(self._space, config.importance.groups, cache.seed)
         if (scenarios := check.scenarios(len(runs))) is None:

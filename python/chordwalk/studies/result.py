@@ -120,9 +120,10 @@ class Study(Result):
             "in rare states and tails": self.check_runs,
             "in search of failures": self.search_runs,
         }
-        more = [f", and {len(runs):,} {why}" for why, runs in others.items() if runs is not None]
+        more = [f"{len(runs):,} {why}" for why, runs in others.items() if runs is not None]
         cases = f" of {counted(self.sampling['cases'], 'case')}" if "cases" in self.sampling else ""
-        return f"{ending} after {counted(len(self.runs), 'run')}{cases}{''.join(more)}"
+        parts = [f"{counted(len(self.runs), 'run')}{cases}", *more[:-1]]
+        return f"{ending} after {', and '.join([', '.join(parts), *more[-1:]])}"
 
     def answer(self) -> list[str]:
         """Three lines: the chance of failure, the inputs that matter, and whether to trust them.
