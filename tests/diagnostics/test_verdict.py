@@ -271,3 +271,16 @@ def test_a_frame_from_stan():
     assert cw.diagnose(frame).converged
     frame.loc[5, "divergent__"] = 1
     assert "divergent" in cw.diagnose(frame).reasons[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_shift_in_each_of_very_many_variables_is_found(seed):
+    rng = np.random.default_rng(seed)
+    draws = rng.normal(size=(4, 150, 800))
+    units, shift = 10 ** rng.uniform(-6, 6, 800), rng.choice([-0.12, 0.12], 800)
+    healthy = cw.diagnose(draws * units)
+    assert healthy.converged and healthy.mpsrf.status == "too few draws"
+    draws[2] += shift
+    verdict = cw.diagnose(draws * units)
+    assert (verdict.table["status"] == "ok").all() and not verdict.converged
+    assert "a combination of many variables" in verdict.reasons[0]

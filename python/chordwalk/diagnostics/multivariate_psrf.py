@@ -208,13 +208,10 @@ class Subspace:
         if self.dimension == 0:
             return Mpsrf.of(math.nan, "too many variables" if self._too_many else "constant")
 
-        def factor(eigenvalue: float) -> float:
-            return (length - 1) / length + (1 + 1 / chains) * eigenvalue
-
+        factor = functools.partial(variance_ratio, chains=chains, length=length)
         # Chains too short to have an ESS count as independent draws.
         ess = np.nan_to_num(self._ess / chains, nan=length)
         expected = _null_eigenvalue(self.dimension, chains, 1 / np.mean(1 / ess), 0)
-        upper = _null_eigenvalue(self.dimension, chains, ess.min(), _DEVIATE)
         whitened = self.whiten(self.offsets)
         unexplained = np.zeros_like(self.offsets)
         rest = slice(self.dimension, None)
@@ -222,7 +219,7 @@ class Subspace:
         stuck = np.abs(unexplained).max() > _STUCK_TOLERANCE * max(1, np.abs(self.offsets).max())
         _, sizes, contrasts = np.linalg.svd(unexplained if stuck else whitened, full_matrices=False)
         value = factor(sizes[0] ** 2 / (chains - 1))
-        limit = max(MPSRF_THRESHOLD, factor(upper))
+        limit = upper_limit(self.dimension, chains, length, ess.min())
         if math.isinf(expected):
             found = Mpsrf.of(math.nan if stuck else value, "too few draws")
         elif stuck:
@@ -232,6 +229,17 @@ class Subspace:
         found.dimension, found.expected, found.limit = self.dimension, factor(expected), limit
         weigh = functools.partial(_weights, self._factor, self.offsets @ contrasts[0], stuck)
         return found._along(self.quantities.labels, weigh)
+
+
+def variance_ratio(eigenvalue: float, chains: int, length: int) -> float:
+    """The scale reduction factor, from the variance of the chains' means over that within them."""
+    return (length - 1) / length + (1 + 1 / chains) * eigenvalue
+
+
+def upper_limit(dimension: int, chains: int, length: int, ess_per_chain: float) -> float:
+    """The threshold, or more if well-mixed chains could exceed that."""
+    eigenvalue = _null_eigenvalue(dimension, chains, ess_per_chain, _DEVIATE)
+    return max(MPSRF_THRESHOLD, variance_ratio(eigenvalue, chains, length))
 
 
 def limit_is_infinite(dimension: int, chains: int, summary: NDArray[np.void]) -> bool:

@@ -17,6 +17,7 @@ from chordwalk.diagnostics.drawset import describe_shape
 from chordwalk.diagnostics.intervals import least_errors, pooled_moments, quantity_jumps
 from chordwalk.diagnostics.multivariate_ess import multivariate_ess
 from chordwalk.diagnostics.multivariate_psrf import Mpsrf, Subspace
+from chordwalk.diagnostics.projection import projected_disagreement
 from chordwalk.diagnostics.psrf import VarianceRatio
 from chordwalk.diagnostics.rhat_ess import SHORTEST_CHAIN, Agreement, Status, check_agreement
 from chordwalk.display import ROWS_SHOWN, Result, Table, View, format_value, json_ready
@@ -59,26 +60,30 @@ class Verdict(Result):
     level: float
     _agreement: Agreement
     _columns: dict[str, Any]
+    _projected_fault: str
 
     @property
     def converged(self) -> bool:
         """True if every test passed. Otherwise `reasons` says what failed."""
-        return self._agreement.converged and not self._mpsrf_fails
+        return self._agreement.converged and not self._joint_fault
 
-    @property
-    def _mpsrf_fails(self) -> bool:
-        return self.mpsrf.alarming and not self._agreement.source.independent
+    @functools.cached_property
+    def _joint_fault(self) -> str:
+        """A sentence if the chains disagree on a combination of variables."""
+        if self.mpsrf.alarming and not self._agreement.source.independent:
+            return self.mpsrf.explain()
+        return self._projected_fault
 
     @property
     def reasons(self) -> list[str]:
         """A sentence for each fault, naming the variables and chains. Empty if converged."""
-        return [*self._agreement.reasons, *([self.mpsrf.explain()] if self._mpsrf_fails else [])]
+        return [*self._agreement.reasons, *filter(None, [self._joint_fault])]
 
     @property
     def further_draws(self) -> int | None:
         """About how many more draws each chain needs. None if more are unlikely to help."""
         further = self._agreement.further_draws
-        if further is None or not self._mpsrf_fails:
+        if further is None or not self._joint_fault:
             return further
         return None if self.mpsrf.status == "stuck" else max(further, self.shape[1])
 
@@ -327,6 +332,7 @@ def verdict_of(agreement: Agreement, subspace: Subspace | None, level: float = 0
         level,
         agreement,
         columns | {"status": texts[agreement.status]},
+        projected_disagreement(agreement),
     )
 
 

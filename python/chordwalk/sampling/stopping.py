@@ -22,6 +22,7 @@ from chordwalk.diagnostics.multivariate_psrf import (
     bounding_stride,
     limit_is_infinite,
 )
+from chordwalk.diagnostics.projection import projected_disagreement
 from chordwalk.diagnostics.psrf import assess_mpsrf
 from chordwalk.diagnostics.rhat_ess import TRUSTED_ESS, Agreement, Status, check_agreement
 from chordwalk.display import format_value
@@ -266,8 +267,10 @@ class _StoredDrawsRule(_StoppingRule):
         """Chains can agree on each variable and still differ on a combination of them.
 
         So the MPSRF is checked: the one that `diagnose` will report, or an upper bound on it.
-        It is costly, and is skipped if its limit would be infinite.
+        It is costly, and is skipped if its limit would be infinite. One projection then stands in.
         """
+        if fault := projected_disagreement(agreement):
+            return Finding((fault,), 2)
         source, target, poll = agreement.source, self.goal.mpsrf, self.recording.progress.poll
         chains, length, _ = source.draws.shape
         if target is None and (
