@@ -90,6 +90,34 @@ def test_a_rare_state_beside_dependent_inputs():
     assert_right(found.table, 0.1, first=[0.5, 0.5, 0.125], total=[0.5, 0.375, 0])
 
 
+def tied_valve(tie):
+    """Inputs whose tie changes the valve's chance by a factor of 1 or 100, to 1e-6."""
+    laws = {"valve": VALVE["valve"], "b": stats.norm(), "c": (0, 1)}
+    if tie == "table":
+        return cw.Inputs(laws | {"c": ["x", "y"]}, tables={"c | valve": [[0.5, 0.5], [0.9, 0.1]]})
+    laws["valve"] = {"open": 1, "stuck": 1e-8, "broken": 0}
+    return cw.Inputs(laws, "valve == 'stuck' or c < 0.01")
+
+
+@pytest.mark.parametrize("tie", ["table", "constraint"])
+def test_a_rare_state_of_tied_inputs_is_weighed(tie):
+    found = cw.sobol(stuck, tied_valve(tie), runs=30_000, method="pick-freeze", seed=0)
+    assert_right(found.table.loc[["valve", "b"]], 0.06, first=[0.5, 0.5])
+
+
+def test_few_runs_of_tied_inputs_allow_for_a_rare_state_only_if_it_matters():
+    design = cw.SobolDesign(tied_valve("table"), runs=200, seed=0)
+    rows = design.to_frame()
+    rows = rows.assign(harmed=stuck(rows), unharmed=rows["b"])
+    found = design.analyze(rows)
+    assert found["harmed"].table.loc["valve", "total_high"] > 0.5
+    assert found["unharmed"].table.loc["valve", "total_high"] < 0.01
+    rows = rows.query("valve == 'open'")
+    assert "has valve = stuck" in str(design.analyze(rows, "unharmed", missing="drop"))
+    table = cw.importance(rows.drop(columns="harmed"), "unharmed", inputs=tied_valve("table"))
+    assert "No row has valve = stuck" in str(table)
+
+
 def test_pick_freeze_visits_a_rare_state():
     found = cw.sobol(stuck, VALVE, runs=20_000, method="pick-freeze", seed=0)
     assert_right(found.table, 0.05, total=[0.5, 0.5])

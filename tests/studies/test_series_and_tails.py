@@ -74,6 +74,15 @@ def test_a_harmless_rare_state_is_cleared_and_not_run_twice(tmp_path):
         assert (study.new_runs > 0) == new
 
 
+@pytest.mark.parametrize("harm", [0, 1000])
+def test_a_rare_state_of_tied_inputs_is_checked(harm, tmp_path):
+    inputs = {"a": {"ok": 1 - 1e-6, "stuck": 1e-6}, "b": (0, 1), "c": (0, 1)}
+    inputs = cw.Inputs(inputs, "a == 'ok' or c < 0.5")
+    study = run(tmp_path, lambda s: s["b"] + harm * (s["a"] == "stuck"), inputs)
+    high = study.importance["y"].table.loc["a", "total_high"]
+    assert high > 0.85 if harm else high < 0.02
+
+
 def test_a_failure_is_of_the_one_output_beside_a_series(tmp_path):
     keys = {"failure": {"above": 0.5}, "stop": {"runs": 100}}
     study = run(tmp_path, lambda s: {"level": [0, s["idle"]], "cost": s["x"]}, **keys)

@@ -1,7 +1,7 @@
 """Sobol indices of models whose variance lies in tails, in rare states and past thresholds.
 
-Each model is a sum of products of functions of single inputs, or a threshold on a sum of normal
-inputs. A run claims an answer if the judged interval's half-width is at most 0.05.
+Each model is a sum of products of functions of single inputs, a threshold on a sum of normal
+inputs, or a table of effects. A run claims an answer if the judged half-width is at most 0.05.
 """
 
 from collections.abc import Callable
@@ -118,7 +118,7 @@ class Member:
     """A model, its inputs, and the exact value of the one index that is judged."""
 
     model: Callable[[pd.DataFrame], Any]
-    inputs: dict[str, Any]
+    inputs: dict[str, Any] | cw.Inputs
     name: str
     kind: str
     exact: float
@@ -166,6 +166,48 @@ def rare_states(rng: np.random.Generator) -> Member:
     return member(rng, product(factors))
 
 
+def tied_rare_states(rng: np.random.Generator) -> Member:
+    """A fault whose chance depends on the weather, and which a constraint or table may tie to x.
+
+    The model reads x only by its side of a limit, so the indices follow from a table of cells.
+    """
+    weathers, limit = [f"w{k}" for k in range(rng.integers(2, 5))], 10 ** rng.uniform(-2, -0.2)
+    climate = rng.dirichlet(np.full(len(weathers), 3))
+    faults = 10 ** rng.uniform(-7, -2.5) * rng.uniform(0, 2, len(weathers))
+    table = np.column_stack([1 - faults, faults])
+    tables: dict[str, Any] = {"valve | weather": dict(zip(weathers, table.tolist(), strict=True))}
+    laws = {"weather": dict(zip(weathers, climate, strict=True)), "valve": ["open", "stuck"]}
+    laws |= {"x": (0, 1), "load": stats.norm()}
+    # The axes are the weather, the valve, and whether x is above the limit.
+    sides, constraints = np.array([[limit, 1 - limit]] * 2), []
+    if (tie := rng.integers(4)) == 3:
+        tables["x | valve"], sides[1] = {"open": (0, 1), "stuck": (0, limit)}, [1, 0]
+        del laws["x"]
+    elif tie:
+        constraints, sides[tie - 1, 1] = [f"valve == '{laws['valve'][2 - tie]}' or x < {limit}"], 0
+    cells = (climate[:, None] * table)[:, :, None] * sides
+    cells /= cells.sum()
+    shares = rng.dirichlet([4, 2, 2]) * [rng.random() < 0.85, 1, 1]
+    effects = np.sqrt(shares[1]) * rng.normal(size=(len(weathers), 1, 2)).repeat(2, axis=1)
+    effects[:, 1] += np.sqrt(shares[0] / cells[:, 1].sum()) * rng.uniform(0.5, 1.5, (len(table), 1))
+    effects -= (cells * effects).sum()
+
+    def closed(others: tuple[int, ...]) -> float:
+        """The variance of the mean effect, given all but these axes."""
+        return float(((cells * effects).sum(others) ** 2 / (cells.sum(others) + 1e-300)).sum())
+
+    def model(rows: pd.DataFrame) -> Any:
+        weather = pd.Index(weathers).get_indexer(rows["weather"])
+        cell = weather, 1 * (rows["valve"] == "stuck"), 1 * (rows["x"] > limit)
+        return effects[cell] + np.sqrt(shares[2]) * rows["load"]
+
+    at, kind = rng.choice([0, 1, 1, 1, 2]), str(rng.choice(["first", "total"]))
+    part = closed(tuple({0, 1, 2} - {at})) if kind == "first" else closed(()) - closed((at,))
+    exact = float(np.clip(part / (closed(()) + shares[2]), 0, 1))
+    inputs = cw.Inputs(laws, constraints, tables=tables)
+    return Member(model, inputs, ["weather", "valve", "x"][at], kind, exact)
+
+
 def thresholds(rng: np.random.Generator) -> Member:
     probability, count = 10 ** rng.uniform(-3, -1.5), rng.integers(4)
     if not count:
@@ -184,5 +226,6 @@ def by_default(draw: Callable[[np.random.Generator], Member]) -> Callable[[int],
 FAMILIES = [
     Family("Sobol: products and exponentials", by_default(long_tails), quick=4),
     Family("Sobol: rare declared states", by_default(rare_states), quick=4),
+    Family("Sobol: rare states of tied inputs", by_default(tied_rare_states), quick=2),
     Family("Sobol: thresholds", by_default(thresholds), quick=4),
 ]

@@ -104,10 +104,9 @@ class Rankings:
                 self.found[name] = self._importance(runs, name, declared=False)
 
     def _is_fair(self, outputs: pd.DataFrame) -> bool:
-        """Whether the runs are drawn from independent inputs, with no input and no run left out."""
+        """Whether the runs are drawn from the declared inputs, with no input or run left out."""
         return (
             isinstance(self._space, Inputs)
-            and not self._space.dependent
             and not isinstance(self._sample, CaseSample)
             and self._config.importance.inputs is None
             and bool(outputs.notna().all(axis=None))

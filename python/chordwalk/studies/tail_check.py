@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from chordwalk.sensitivity.data import parse_groups
+from chordwalk.sensitivity.rare_states import Tilt
 from chordwalk.sensitivity.sobol_indices.analysis import Estimates, Outputs
 from chordwalk.sensitivity.sobol_indices.problem import SobolProblem
 from chordwalk.sensitivity.sobol_indices.proposal import Proposal
@@ -25,21 +26,28 @@ _NEGLIGIBLE_SHARE = 0.01
 
 
 class TailCheck:
-    """For independent inputs. `groups` are those of the rankings."""
+    """Of dependent inputs, only rare states are checked. `groups` are those of the rankings."""
 
     def __init__(self, space: Any, groups: Any, seed: int) -> None:
         self._problem = problem = SobolProblem(space, None, False, "surrogate", seed)
-        self._columns = problem.population.columns
-        sets = np.array([*problem.sets, *parse_groups(groups, self._columns.names).values()])
-        self._analysis = replace(problem.analysis("surrogate"), sets=sets)
+        inputs, self._columns = problem.population, problem.population.columns
+        self._sets = np.array([*problem.sets, *parse_groups(groups, self._columns.names).values()])
         # The runs depend on the seed alone, so a study that is extended can reuse them.
-        self._proposal = Proposal.for_design(problem.cells, CHECK_RUNS // 4, most=0.8)
+        self._proposal: Proposal | Tilt | None = (
+            Tilt(inputs, inputs.categories, seed)
+            if inputs.dependent
+            else Proposal.for_design(problem.cells, CHECK_RUNS // 4, most=0.8)
+        )
 
     def scenarios(self, sample_size: int) -> pd.DataFrame | None:
         """The check runs, or None if a sample of this size reaches every state and tail."""
-        if not self._proposal or not Proposal.for_design(self._problem.cells, sample_size):
+        if not self._proposal:
             return None
         rng = np.random.default_rng([self._problem.seed, 4])
+        if isinstance(self._proposal, Tilt):
+            return self._columns.decode(self._proposal.draw(CHECK_RUNS, rng))
+        if not Proposal.for_design(self._problem.cells, sample_size):
+            return None
         layout, _ = weighted_sample(self._problem, self._proposal, CHECK_RUNS, rng)
         return self._columns.decode(layout.points(0, CHECK_RUNS))
 
@@ -50,7 +58,10 @@ class TailCheck:
         assert self._proposal is not None
         names, runs = list(found.responses), pd.concat([sample, checks], ignore_index=True)
         points, values = self._columns.encode(runs), runs[names].to_numpy(dtype=float)
-        ratios = self._proposal.density(self._problem.cells.cube_of(points.T))
+        dependent = self._problem.population.dependent
+        ratios = self._proposal.density(
+            points.T if dependent else self._problem.cells.cube_of(points.T)
+        )
         densities = (len(sample) + len(checks) * ratios) / len(runs)
         remote = (runs.index >= len(sample)) & (ratios > _REMOTE) & np.isfinite(values).all(axis=1)
         if not remote.any():
@@ -66,9 +77,11 @@ class TailCheck:
             points[order].T[:, None],
             densities[None, None, order],
         )
-        estimates = Surrogates(self._analysis, Outputs(tuple(names), *pooled)).estimates()
+        analysis = replace(self._problem.analysis("surrogate"), sets=self._sets)
+        estimates = Surrogates(analysis, Outputs(tuple(names), *pooled)).estimates()
         findings = {
-            n: _with_indices(found, found.findings[n], each) for n, each in estimates.items()
+            n: _with_indices(found, found.findings[n], each, dependent)
+            for n, each in estimates.items()
         }
         note = (
             "Runs in rare states or far tails contradict the model of the sample. The indices and "
@@ -77,11 +90,16 @@ class TailCheck:
         return replace(found, findings=findings, notes=(note,))
 
 
-def _with_indices(found: Importance, finding: Finding, estimates: Estimates) -> Finding:
-    """An input is kept if its total index, or its upper limit where nothing is known, matters."""
+def _with_indices(
+    found: Importance, finding: Finding, estimates: Estimates, dependent: bool
+) -> Finding:
+    """An input is kept if its total index matters, or else its upper limit if only that is known.
+
+    With dependent inputs, the runs in rare states only widen the intervals.
+    """
     prognosis, table = prognosis_of(finding), finding.table.assign(**estimates.columns)
     table["cop"] = max(prognosis.cop, 0) * table["total"]
-    totals = table["total_high" if estimates.surrogate == "mean" else "total"]
+    totals = table["total_high" if dependent or estimates.surrogate == "mean" else "total"]
     keep = [name for name in found.names if totals[name] >= found.coi_min]
     prognosis = replace(prognosis, keep=keep)
     return replace(finding, table=table, prognosis=prognosis, deviation=estimates.deviation)

@@ -58,14 +58,15 @@ class CategoryContrasts:
         order = order[measure.weights[order] > 0]
         codes, weights = measure.nodes[order].astype(np.intp), measure.weights[order]
         self.degrees = np.ones(len(codes) - 1, dtype=np.intp)
-        self._table = np.zeros((len(codes) - 1, int(measure.nodes.max()) + 1))
+        # States that the measure lacks have no effect. The last column stands for all later ones.
+        self._table = np.zeros((len(codes) - 1, int(measure.nodes.max()) + 2))
         for k, before in enumerate(np.cumsum(weights)[:-1]):
             own = weights[k + 1]
             self._table[k, codes[: k + 1]] = -np.sqrt(own / before / (own + before))
             self._table[k, codes[k + 1]] = np.sqrt(before / own / (own + before))
 
     def evaluate(self, column: Floats, out: Floats) -> None:
-        out[:] = self._table[:, column.astype(np.intp)]
+        out[:] = self._table.take(column.astype(np.intp), axis=1, mode="clip")
 
 
 class OrthonormalPolynomials:

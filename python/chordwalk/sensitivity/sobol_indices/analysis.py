@@ -134,21 +134,27 @@ class Analysis:
             )
             second = [second[0][:, *pairs]] if pairs else []
         columns = _limits("first", first) | _limits("total", total)
+        variance = float(np.cov(values[0], aweights=1 / densities[0], ddof=0))
         if self.dependent:
-            # Shapley effects come from a regression that needs rows from the inputs' distribution.
-            unknown = unknown_columns(len(self.sets), ("shapley",))
-            columns |= unknown if weighted else self._shapley_of_rows(base_points.T, values[0])
-        deviation = scale * np.sqrt(np.cov(values[0], aweights=1 / densities[0], ddof=0))
-        return Estimates(
-            columns, float(deviation), _limits("second", second[0]) if second else None
-        )
+            columns |= self._shapley_of_rows(base_points.T, values[0], densities[0], variance)
+        deviation = float(scale * np.sqrt(variance))
+        return Estimates(columns, deviation, _limits("second", second[0]) if second else None)
 
-    def _shapley_of_rows(self, points: Floats, response: Floats) -> dict[str, Floats]:
+    def _shapley_of_rows(
+        self, points: Floats, response: Floats, densities: Floats, variance: float
+    ) -> dict[str, Floats]:
         """Shapley effects from a sparse expansion of the base rows, which needs no more runs.
 
         Under an equality constraint every total index is 0, and only these rank the inputs.
+        Weighted rows are thinned to plain ones by rejection. Whatever that changes of the
+        response's `variance`, as when a rare state carries it, counts as the expansion's error.
         """
-        some = thinned(len(points), cloud_size(points.shape[1]))
+        uniforms = np.random.default_rng([self.seed, 5]).random(len(points))
+        plain = np.flatnonzero(uniforms * densities < densities.min())
+        kept = response[plain].var()
+        if len(plain) < FEWEST_SURROGATE_RUNS or not kept:
+            return unknown_columns(len(self.sets), ("shapley",))
+        some = plain[thinned(len(plain), cloud_size(points.shape[1]))]
         points, response = points[some], response[some]
         basis = surrogate_basis(self.columns.measures(points), len(points))
         surrogate = fit_sparse(basis, points, response, Selection(dependent=True))
@@ -157,6 +163,7 @@ class Analysis:
         values = surrogate.predict(points)
         freedom = 1 - len(surrogate.terms) / len(points)  # As in generalised cross-validation.
         model_error = np.var(response - values) / response.var() / freedom**2
+        model_error += 1 - min(kept / variance, variance / kept)
         game, uncertainty = game_on_draws(surrogate, basis, points, values, model_error)
         columns, _ = index_columns(game, self.sets, uncertainty, self.seed)
         return {name: column for name, column in columns.items() if name.startswith("shapley")}

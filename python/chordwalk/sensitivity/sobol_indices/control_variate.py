@@ -73,8 +73,9 @@ class Evidence:
         # Few runs may overstate a long-tailed variance, which would excuse too large an error.
         least = np.minimum(variances, (fit.expansions.coefficients**2).sum(axis=0) + means[-1])
         most_missed = np.minimum((np.max(limits, axis=0) + 1e-300) / (least + 1e-300), 1)
+        missed = (np.max(means, axis=0) if check is None else means[-1]) / variances
         rows = len(groups[-1].points)
-        return cls(left[-1], check is not None, rows, variances, means[-1] / variances, most_missed)
+        return cls(left[-1], check is not None, rows, variances, missed, most_missed)
 
 
 def term_weights(

@@ -27,18 +27,21 @@ class Exploration:
         self._rng = np.random.default_rng([problem.seed, 3])
         # Each round's proposal, and its number of runs.
         self._rounds = [(Proposal.exploring(problem.cells), runs)]
-        self.outputs, self._cube = self._run(*self._rounds[0])
+        self.outputs, self._cube, self._tilts = self._run(*self._rounds[0])
         self._values = self.outputs.values[:, 0, 0].T
 
-    def _run(self, proposal: Proposal, runs: int) -> tuple[Outputs, Floats]:
+    def _run(self, proposal: Proposal, runs: int) -> tuple[Outputs, Floats, Floats]:
+        """The results, the points in the cube, and the dependent inputs' part of the densities."""
         layout, cube = weighted_sample(self._problem, proposal, runs, self._rng)
         values = self._evaluate(layout)
-        return Outputs(self._evaluate.names, values, layout.base_points, layout.densities), cube
+        outputs = Outputs(self._evaluate.names, values, layout.base_points, layout.densities)
+        return outputs, cube, layout.densities.ravel() / proposal.density(cube)
 
     def _squares(self) -> tuple[Floats, Floats]:
         """The runs' weights, and the squared standard scores of the responses that vary."""
         complete = np.asarray(np.isfinite(self._values).all(axis=1))
-        weights = complete / sum(runs * each.density(self._cube) for each, runs in self._rounds)
+        mixture = sum(runs * each.density(self._cube) for each, runs in self._rounds)
+        weights = complete / (mixture * self._tilts)
         values = np.where(complete[:, None], self._values, np.nan)
         values = np.nan_to_num(values[:, varying(self.outputs.names, values)])
         weights /= weights.sum() or 1
@@ -55,8 +58,8 @@ class Exploration:
         """Fit a proposal, in rounds that together cost three quarters of the first runs."""
         for _ in range(_ROUNDS):
             self._rounds.append((self._fitted(), self._runs // 4))
-            outputs, cube = self._run(*self._rounds[-1])
-            self._cube = np.hstack([self._cube, cube])
+            outputs, cube, tilts = self._run(*self._rounds[-1])
+            self._cube, self._tilts = np.hstack([self._cube, cube]), np.r_[self._tilts, tilts]
             self._values = np.vstack([self._values, outputs.values[:, 0, 0].T])
         return self._fitted()
 

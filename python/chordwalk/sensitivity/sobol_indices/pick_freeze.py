@@ -150,8 +150,10 @@ def redrawn_indices(
     parts = 1, base + others, base**2 + others**2, (base - others) ** 2
     sums = (np.add.reduceat(weights * part, starts, axis=-1) for part in parts)
     values, half_widths = _jackknife(indices, *sums)
-    # By the rule of three, a kind of pair that no row shows may still have this probability.
-    half_widths = np.hypot(half_widths, 3 / len(base))
+    # A kind of pair that no row shows may still have the probability that the rule of three gives,
+    # or weigh as much as the row with the most variance.
+    squares = base**2 / densities[0]
+    half_widths = np.hypot(half_widths, max(3 / len(base), squares.max() / (squares.sum() or 1)))
     first, total, second = np.hsplit((values + _SIDES * half_widths).clip(0, 1), [sets, 2 * sets])
     if not dependent:
         _cap_by_total(first, total)

@@ -11,6 +11,7 @@ from chordwalk.errors import InvalidInput, unknown
 from chordwalk.sampling.arguments import flag
 from chordwalk.sensitivity.data import parse_groups
 from chordwalk.sensitivity.population import Population
+from chordwalk.sensitivity.rare_states import Tilt
 from chordwalk.sensitivity.sobol_indices.analysis import Analysis, disjoint_pairs
 from chordwalk.sensitivity.sobol_indices.proposal import Cells
 
@@ -59,6 +60,12 @@ class SobolProblem:
             first, second = disjoint_pairs(self.sets)
             redrawn.append(~(self.sets[first] | self.sets[second]))
         return np.concatenate(redrawn)
+
+    @cached_property
+    def tilt(self) -> Tilt:
+        """Raises the rare states of dependent inputs. A `Proposal` raises those of the others."""
+        inputs = self.population
+        return Tilt(inputs, inputs.categories.keys() - inputs.marginals.keys(), self.seed)
 
     def analysis(self, method: str) -> Analysis:
         inputs, surrogate = self.population, method == "surrogate"

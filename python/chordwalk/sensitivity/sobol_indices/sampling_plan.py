@@ -12,6 +12,7 @@ are independent and unbiased given that sequence. A design grows by adding rows.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 from chordwalk._util.arrays import Floats, Mask
 from chordwalk._util.resources import one_blas_thread, require_memory
 from chordwalk.errors import InvalidInput
+from chordwalk.sensitivity.rare_states import Tilt
 from chordwalk.sensitivity.sobol_indices.analysis import FEWEST_SURROGATE_RUNS
 from chordwalk.sensitivity.sobol_indices.problem import SobolProblem
 from chordwalk.sensitivity.sobol_indices.proposal import Proposal
@@ -33,6 +35,8 @@ _RANDOM_REPLICATES = 32
 _SOBOL_BITS = 30
 # A design that grows begins with so many rows, and visits every state within them.
 FIRST_SURROGATE_ROWS, _FIRST_BASE_ROWS = 256, 768
+# A surrogate's reference draws hold too few of a state that is rarer than this.
+_RARE_IN_REFERENCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -107,12 +111,13 @@ def weighted_sample(
     population, shape = problem.population, (1, 1, count)
     uniforms = _SobolSequence(1 + len(problem.cells.columns), 1, rng).next(count)[:, 0]
     cube = proposal.transform(uniforms[0], uniforms[1:])
-    points = np.empty((len(population.names), count))
+    points, densities = np.empty((len(population.names), count)), proposal.density(cube)
     if population.dependent:
         with one_blas_thread():
-            points[:] = population.draw(count, rng).T
+            points[:] = problem.tilt.draw(count, rng).T
+        densities *= problem.tilt.density(points)
     points[problem.cells.columns] = problem.cells.quantiles(cube)
-    return _stored(points[None], shape, proposal.density(cube)), cube
+    return _stored(points[None], shape, densities), cube
 
 
 class SamplingPlan:
@@ -201,14 +206,25 @@ class SamplingPlan:
         pairs, densities = self._weighted_pairs(shape)
         return _crossed(pairs, self._problem.redrawn, shape, _no_points(shape), densities)
 
+    @cached_property
+    def _tilt(self) -> Tilt:
+        """What raises rare states if inputs are dependent. A surrogate then has no proposal."""
+        problem, inputs = self._problem, self._problem.population
+        if self.method == "pick-freeze":
+            return problem.tilt
+        names = inputs.categories if self.method == "surrogate" else ()
+        return Tilt(inputs, names, problem.seed, _RARE_IN_REFERENCE)
+
     def _conditional(self, shape: Shape) -> Layout:
         population, redrawn = self._problem.population, self._problem.redrawn[: shape[0]]
-        base, densities = population.draw(shape[1] * shape[2], self._rng), None
+        base = self._tilt.draw(shape[1] * shape[2], self._rng)
         matrices = np.empty((shape[0], *base.T.shape))
         for matrix, free in zip(matrices, redrawn, strict=True):
             matrix[:] = population.redraw(base, free, self._rng).T
+        densities = self._tilt.density(matrices.swapaxes(0, 1))
         if self._proposal:
-            (pairs, densities), own = self._weighted_pairs(shape), self._problem.cells.columns
+            (pairs, ratios), own = self._weighted_pairs(shape), self._problem.cells.columns
+            densities *= ratios
             matrices[:, own] = np.where(redrawn[:, own, None], pairs[:, 1], pairs[:, 0])
         return _stored(matrices, shape, densities)
 

@@ -71,19 +71,26 @@ class _Surrogate:
         # The first two runs are at one point, and so measure the noise.
         if not analysis.dependent and np.array_equal(*runs.points[:2]):
             self._noise, runs = np.ptp(runs.values[:2], axis=0), runs.take(slice(1, None))
-        self._measures = analysis.measures or []
+        self._measures = self._declared = analysis.measures or []
+        self._runs = runs
         if (draws := analysis.reference_draws) is not None:
+            # The reference draws lack rare states, so runs in those go last, to test the fit.
+            self._runs = runs.take(np.argsort(-runs.weights, kind="stable"))
+            runs = runs.take(runs.weights == runs.weights.max())
+            require_runs(outputs.names[responses[0]], len(runs.points))
             self._measures = analysis.columns.measures(np.vstack([draws, runs.points]))
-        self._runs, self._basis = runs, surrogate_basis(self._measures, len(runs.points))
+            planned = outputs.base_points[:, 0].T
+            self._declared = analysis.columns.measures(np.vstack([draws, planned]))
+        self._basis = surrogate_basis(self._measures, len(runs.points))
         if len(self._basis.owner) == 1:
             raise InvalidInput("Every input is constant, so none can explain the response.")
-        self._fit = self._fitted()
+        self._fit = self._fitted(runs)
 
     def _standardised(self, runs: Runs) -> Runs:
         return replace(runs, values=(runs.values - self._offsets) / self._scales)
 
-    def _fitted(self) -> ValidatedFit:
-        points, values, weights = self._runs.points, self._runs.values, self._runs.weights
+    def _fitted(self, runs: Runs) -> ValidatedFit:
+        points, values, weights = runs.points, runs.values, runs.weights
         splits = even_splits(len(points), enough=_ENOUGH_HELD_OUT)
         if len(self.responses) > 1 or np.ptp(weights):
             return fit_shared(self._basis, points, values, weights, splits)
@@ -98,7 +105,7 @@ class _Surrogate:
         fresh = None if check is None else self._standardised(_runs(check, self.responses))
         evidence = Evidence.of(self._fit, self._runs, fresh)
         seen = np.vstack([each.points for each in (self._runs, fresh) if each])
-        if unvisited := tuple(unvisited_states(self._analysis.columns, self._measures, seen)):
+        if unvisited := tuple(unvisited_states(self._analysis.columns, self._declared, seen)):
             evidence = replace(evidence, most_missed=np.ones(len(self.responses)))
         stacked, estimates = self._columns(evidence), []
         variances = evidence.variances

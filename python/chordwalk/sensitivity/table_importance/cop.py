@@ -18,6 +18,7 @@ from chordwalk.sensitivity.intervals import (
     unknown_columns,
 )
 from chordwalk.sensitivity.population import Population
+from chordwalk.sensitivity.rare_states import Tilt
 from chordwalk.sensitivity.shapley import DependentGame, IndependentGame, Layout, VarianceGame
 from chordwalk.sensitivity.strata import outermost
 from chordwalk.sensitivity.table_importance.cross_validation import Folds
@@ -144,7 +145,11 @@ class OptimalModelSearch:
             self.notes.append(f"The rows stand in for `inputs`, since {objection}.")
             return seen
         self._declared, self._reference, self._stated = True, draws, declared
-        self._unvisited = unvisited_states(self._columns, declared, self._points)
+        possible = declared
+        if draws is not None and (tilt := Tilt(population, population.categories, self._seed)):
+            raised = tilt.draw(len(draws), np.random.default_rng(self._seed))
+            possible = self._columns.measures(np.vstack([draws, raised]))
+        self._unvisited = unvisited_states(self._columns, possible, self._points)
         if self._unvisited:
             self.notes.append(
                 f"No row has {listing(self._unvisited)}, where the response could have any "
