@@ -31,7 +31,7 @@ def test_a_packed_file_is_judged_by_its_start(tmp_path):
     "name, form",
     [
         ("a.xml", lambda n: "<sbml><model>" + "<a>" * n + "</a>" * n + "</model></sbml>"),
-        ("a.json", lambda n: "[" * 30 * n + "]" * 30 * n),
+        ("a.json", lambda n: "[" * n + "]" * n),
         ("a.xosc", lambda n: "<a>" * n + "</a>" * n),
         ("a.toml", lambda n: "[inputs]\nx = " + "[" * n + "]" * n),
         ("a.toml", lambda n: "constraints" + ".a" * n + " = 1\n[inputs]\nx = 1"),

@@ -1,7 +1,7 @@
 """Files that hold a tree: the one reader of XML, and the limit on nesting."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 from xml.etree.ElementTree import Element, ParseError, XMLParser, fromstring
 
 from chordwalk.errors import InvalidFile, LimitExceeded
@@ -27,6 +27,11 @@ def require_shallow(root: _Node, children: Callable[[_Node], Iterable[_Node]]) -
         if not (level := [child for node in level for child in children(node)]):
             return
     raise too_deep()
+
+
+def values_within(value: Any) -> Iterable[Any]:
+    """The children of a value of JSON or TOML."""
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
 
 
 def too_deep() -> LimitExceeded:

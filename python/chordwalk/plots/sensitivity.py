@@ -102,8 +102,9 @@ def _strongest(values: pd.DataFrame) -> pd.Index:
 def cop_matrix(tables: Mapping[str, pd.DataFrame], cops: Mapping[str, float]) -> Figure:
     """The coefficient of prognosis of each input and of the whole model, a row a response."""
     values = pd.DataFrame({name: table["cop"] for name, table in tables.items()}).T.head(40)
-    whole = pd.Series(cops, name="whole model")[values.index]
-    return _heat_map(pd.concat([values[_strongest(values)], whole], axis=1), "CoP of each input")
+    values = values[_strongest(values)]
+    values.insert(values.shape[1], "whole model", values.index.map(cops), allow_duplicates=True)
+    return _heat_map(values, "CoP of each input")
 
 
 def pair_matrix(response: str, pairs: pd.Series) -> Figure:

@@ -294,8 +294,13 @@ class ActiveLearning:
         """The scores of the plain draws that did not crash."""
         return self._plain_scores[~np.isnan(self._plain_scores[:, 0])]
 
-    def _estimate(self, pooling: Pooling, criterion: int | None = None) -> tuple[Estimate, Method]:
-        """The probability of one criterion, or of any, among the runs that finish."""
+    def _estimate(
+        self, pooling: Pooling, criterion: int | None = None, upheld: bool = False
+    ) -> tuple[Estimate, Method]:
+        """The probability of one criterion, or of any, among the runs that finish.
+
+        Plain draws that contradict the search overrule it, unless it is `upheld`.
+        """
         columns = slice(None) if criterion is None else [criterion]
         thresholds = self._scorer.thresholds[columns]
         plain = any_met(self._finished_plain[:, columns], thresholds)
@@ -309,7 +314,7 @@ class ActiveLearning:
         found = corrected(replace(pooling, rounds=scaled), met, plain, variance, criterion is None)
         if not any(each.any() for each in met):
             return count, "active learning" if pooling.rounds else "Monte Carlo"
-        apart = found.high < count.low or found.probability > count.high
+        apart = not upheld and (found.high < count.low or found.probability > count.high)
         if count.reached and (apart or count.high - count.low <= found.high - found.low):
             return count, "Monte Carlo"
         high = min(found.high, count.high)
@@ -322,7 +327,9 @@ class ActiveLearning:
         counted_enough = self.count().relative_half_width <= target
         pooling = Pooling([], np.ones(1)) if counted_enough else self._look().pooling
         estimate, method = self._estimate(pooling)
-        parts = [self._estimate(pooling, at)[0] for at in range(len(thresholds))]
+        # The search is judged once, on the whole event. Otherwise a part could exceed the whole.
+        upheld = method == "active learning" and estimate.low > 0
+        parts = [self._estimate(pooling, at, upheld)[0] for at in range(len(thresholds))]
         main = max(range(len(parts)), key=lambda at: parts[at].probability * parts[at].reached)
 
         # Runs outside the estimate are scenarios too, but stand for no probability.

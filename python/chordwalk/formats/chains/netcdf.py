@@ -90,7 +90,7 @@ def _write(path: Path, dataset: Any, group: str | None = None) -> None:
     require_memory(2 * dataset.nbytes, "Writing NetCDF", "Write CSV instead.")
     image = io.BytesIO()
     dataset.to_netcdf(image, group=group, engine="h5netcdf")
-    path.write_bytes(image.getbuffer())
+    path.write_bytes(image.getvalue())
 
 
 def _is_legal(name: str, taken: Sequence[str]) -> bool:

@@ -9,7 +9,7 @@ from chordwalk.errors import InvalidFile, listing
 from chordwalk.formats.spaces.common import not_continuous, row_limits
 from chordwalk.formats.spaces.network import Network
 from chordwalk.formats.text import read_text
-from chordwalk.formats.trees import too_deep
+from chordwalk.formats.trees import require_shallow, too_deep, values_within
 from chordwalk.spaces.polytope import Polytope
 
 # GECKO's ec- tables record the enzyme data that the stoichiometry already holds.
@@ -30,6 +30,7 @@ def read_json(path: Path) -> Polytope:
         raise too_deep() from None
     except ValueError as error:
         raise InvalidFile(f"This is not well-formed JSON: {error}.") from None
+    require_shallow(model, values_within)
     return from_document(model)
 
 

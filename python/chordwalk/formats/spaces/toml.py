@@ -15,7 +15,7 @@ from chordwalk.errors import InvalidFile, InvalidInput, listing, unknown
 from chordwalk.formats.spaces.toml_data import fitted_inputs
 from chordwalk.formats.spaces.toml_distributions import parse_distribution
 from chordwalk.formats.text import extension, read_text
-from chordwalk.formats.trees import require_shallow, too_deep
+from chordwalk.formats.trees import require_shallow, too_deep, values_within
 from chordwalk.spaces.conditions import listed_constraints
 from chordwalk.spaces.discrete import Discrete
 from chordwalk.spaces.factors import Categories, StateIndex, table_scope
@@ -241,7 +241,7 @@ def _children(value: Any) -> Iterable[Any]:
     """The values nested in this one, for the check of depth. It also refuses huge integers."""
     if isinstance(value, int) and abs(value) >= 2**64:  # TOML forbids this; tomllib does not.
         raise InvalidFile("A whole number has more than 64 bits. Write it as, for example, 1e20.")
-    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return values_within(value)
 
 
 def read_toml(path: Path, read: Callable[[Path], Any]) -> Any:
