@@ -99,9 +99,10 @@ def test_a_failed_checkpoint_does_not_end_the_sampling(monkeypatch, failures, st
 
 
 @pytest.mark.parametrize("name", ["draws.csv", "draws.parquet", "draws.nc"])
-def test_a_limit_on_the_size_of_files(folder, name):
+def test_a_limit_on_the_size_of_files(folder, name, monkeypatch):
     if name.endswith(".nc"):
         pytest.importorskip("h5netcdf")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # The limit would cut cached modules short.
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))

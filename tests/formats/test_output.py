@@ -95,9 +95,10 @@ def test_a_failure_leaves_the_old_file(tmp_path):
 
 
 FULL_DISK = """
-import resource, numpy as np, chordwalk as cw
+import resource, sys, numpy as np, chordwalk as cw
 from chordwalk.formats.output import write_draws, write_table
 run = cw.sample({"x": (0, 1), "y": (0, 1)}, draws=3000, chains=2, seed=1, threads=1)
+sys.dont_write_bytecode = True  # The limit would cut the cached modules short.
 resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 for name in "d.csv", "d.csv.gz", "d.parquet", "d.nc":
     for write, data in (write_draws, run), (write_table, run.to_frame()):
