@@ -108,7 +108,7 @@ def _table(path: Path, take: Mapping[str, str]) -> dict[str, Any]:
     if table.summaries is not None and _pairs(frame):
         with contextlib.suppress(InvalidFile):
             frame = whole if _pairs(whole := table.with_summaries().frame()) else frame
-    columns = {str(name): list(map(_cell, column.tolist())) for name, column in frame.items()}
+    columns = {str(name): _cells(column) for name, column in frame.items()}
     if len(frame) == 1 and not take:
         return {name: column[0] for name, column in columns.items()}
     pairs = _pairs(frame) if len(frame) > 1 else {}
@@ -132,8 +132,10 @@ def _pairs(frame: pd.DataFrame) -> dict[str, Any]:
     return {}
 
 
-def _cell(value: Any) -> Any:
-    return _BOOLEANS.get(value.lower(), value) if isinstance(value, str) else value
+def _cells(column: pd.Series) -> list[Any]:
+    if column.dtype == float:
+        return column.tolist()
+    return [_BOOLEANS.get(v.lower(), v) if isinstance(v, str) else v for v in column.tolist()]
 
 
 def _wanted(text: str, found: Mapping[str, Any]) -> tuple[str, re.Match[str] | None]:

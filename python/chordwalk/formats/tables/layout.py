@@ -122,8 +122,8 @@ def _without_units(rows: dict[int, Row]) -> dict[int, Row]:
         return cell
 
     def numbers_columns(row: Row) -> bool:
-        cells = [label(cell) for cell in row if is_filled(cell)]
-        return len(cells) > 1 and cells == [f"({count + 1})" for count in range(len(cells))]
+        cells = list(filter(is_filled, row))
+        return len(cells) > 1 and all(label(cell) == f"({n})" for n, cell in enumerate(cells, 1))
 
     return {
         index: row if numbers_columns(row) else list(itertools.starmap(plain, enumerate(row)))
