@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import chordwalk as cw
+from bench.truth.families.scenario_spaces import integers
 from chordwalk.rare import strategy
 
 Z, TAIL = {"z": stats.norm()}, stats.norm.sf(5.5)
@@ -71,3 +72,11 @@ def test_a_thin_band_is_found_by_its_own_margin(monkeypatch):
     found = cw.rare_event(model, space, below=below, relative_half_width=0.5, seed=1)
     assert found.converged and found.low / 1.25 < 0.002 / 60 < 1.25 * found.high
     assert found.parts.probability["tail"] == pytest.approx(stats.norm.sf(5.2), rel=0.6)
+
+
+def test_repeated_scenarios_do_not_starve_importance_sampling():
+    # The event is 1 of 3,003 cases, and the search soon has the scores of them all.
+    problem = integers(np.random.default_rng([60018, *b"integers"]), 6)
+    score, threshold, exact = problem.event(1e-6)
+    found = cw.rare_event(score, problem.space, above=threshold, seed=60018)
+    assert found.probability == pytest.approx(exact, rel=0.35) and found.runs < 3100

@@ -124,12 +124,17 @@ class ActiveLearning:
         met = any_met(self._finished_plain, self._scorer.thresholds)
         return counted(int(met.sum()), len(met))
 
-    def run(self, target: float) -> Findings:
-        """Go on until the relative half-width is at most `target`, or the budget is spent."""
+    def run(self, target: float, patience: float = np.inf) -> Findings:
+        """Go on until the relative half-width is at most `target`, or the budget is spent.
+
+        It also ends once it has chosen `patience` scenarios. Those that repeat cost no run.
+        """
         scorer, interrupted = self._scorer, False
         wide_draws = min(probes_wanted(self._space.width, target), _WIDE_SHARE * scorer.budget)
         try:
-            while scorer.left and self.count().relative_half_width > target:
+            while (
+                scorer.left and self._asked < patience and self.count().relative_half_width > target
+            ):
                 outlook = self._look()
                 estimate = self._estimate(outlook.pooling)[0]
                 if estimate.relative_half_width > target or self._unsettled or self._due():

@@ -16,7 +16,7 @@ from chordwalk.rare.restricted import GibbsMoves, PavedMoves, RejectionMoves, ke
 from chordwalk.rare.tilting import MOST_FEATURES, Rng, Tilting
 from chordwalk.sampling.blocks.block import Block
 from chordwalk.sampling.blocks.categorical import CategoricalBlock
-from chordwalk.sampling.blocks.joint import RestrictedBlock
+from chordwalk.sampling.blocks.joint import JointBlock, RestrictedBlock
 from chordwalk.sampling.blocks.product import Product
 from chordwalk.sampling.blocks.region import RegionBlock
 from chordwalk.sampling.blocks.transformed import TransformedBlock
@@ -54,6 +54,10 @@ class Coordinates:
             isinstance(each, Distribution) and not each.continuous
             for each in product.marginals.values()
         )
+        tied = (
+            each for each, _ in product.blocks if isinstance(each, JointBlock | RestrictedBlock)
+        )
+        self.repeats |= any(block.joint.jumps.all() for block in tied)
         ordered = sorted(product.blocks, key=lambda pair: not isinstance(pair[0], CategoricalBlock))
         blocks = [_moves_for(block, rng) for block, _ in ordered]
         self.categorical = blocks[0] if isinstance(blocks[0], CategoricalMoves) else None

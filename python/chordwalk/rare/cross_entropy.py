@@ -6,6 +6,7 @@ scale. Probes, which are draws from widened distributions, look for such modes. 
 find gets a mixture component.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -40,6 +41,7 @@ _TRIAL_DRAWS, _TRIALS_A_DIMENSION, _PROVING_DRAWS = 500, 70, 1500
 # Where constraints reject most draws, at most this many are tried for each model run.
 _MOST_TRIES = 100
 _EVEN_SHARE = 0.2
+_FEASIBLE_ROOTS = 100
 
 
 @dataclass(frozen=True)
@@ -88,14 +90,16 @@ class ImportanceSampler:
 
         That constant allows for boosted states, constraints and failed runs.
         """
-        space, rng, roots = self.mixture.space, self.rng, np.zeros(count)
+        space, rng = self.mixture.space, self.rng
         asked = min(int(count * (self.cost - 1)), self.scorer.left)
-        tried = asked or count
+        # To divide by a count of a few feasible draws would bias the estimate, so more are made.
+        repeats = math.ceil(min(1, _FEASIBLE_ROOTS / count) / space.kept)
+        tried, roots = asked or count * repeats, np.zeros(count * repeats)
         plain = space.draw_tilted(tried, rng, lambda each, _: each.probes(1, np.inf, tried, rng))
         roots[: len(plain)] = np.exp(-space.log_boost(plain)) * (count / tried / space.kept)
         if asked:
             roots[: len(plain)] *= ~np.isnan(self.scorer(space.values(plain)))
-        return rng.permutation(roots)
+        return rng.permutation(roots).reshape(count, repeats).sum(axis=1)
 
 
 @dataclass(frozen=True)

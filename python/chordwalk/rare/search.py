@@ -1,6 +1,6 @@
 """The stages of a search: a pilot, a choice of estimator, and replicates until it is precise."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -97,24 +97,22 @@ def search(
     return _findings(subsets, pilot, [pilot], rough, reason)
 
 
-@dataclass(frozen=True)
 class _Hybrid:
     """Importance sampling where its weights are bounded, and subset simulation elsewhere."""
 
-    subsets: SubsetSimulation
-    sampler: ImportanceSampler
+    def __init__(self, subsets: SubsetSimulation, sampler: ImportanceSampler) -> None:
+        self.subsets, self.sampler = subsets, sampler
+        # Replicates are pooled by size, so the draws for each unit of size are fixed. Model runs
+        # alone would not do as a measure: they dwindle as the scenarios of a finite space repeat.
+        self._draws = max(subsets.cost, subsets.chains) * _IMPORTANCE_SHARE / sampler.cost
 
     @property
     def cost(self) -> float:
-        return self.subsets.cost * (1 + _IMPORTANCE_SHARE)
+        return self.subsets.cost + self._draws * self.sampler.cost
 
     @property
     def largest_size(self) -> float:
         return min(self.subsets.largest_size, self.sampler.largest_size / self._draws)
-
-    @property
-    def _draws(self) -> float:
-        return self.subsets.cost * _IMPORTANCE_SHARE / self.sampler.cost
 
     def replicate(self, size: float) -> Replicate:
         sampled, split = self.sampler.replicate(size * self._draws), self.subsets.replicate(size)

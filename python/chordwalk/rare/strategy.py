@@ -110,7 +110,7 @@ class Strategy:
         if not slow or space.combinations <= ENUMERATED or not self._proposals.adaptable:
             return self._search_first(stage)
         scorer.reserved = stage.max_runs - _TRIAL_RUNS
-        found, scorer.reserved = self._start_learning().run(target), 0
+        found, scorer.reserved = self._start_learning().run(target, _TRIAL_RUNS), 0
         # Subset simulation can follow a margin into a band that is too thin to learn.
         if found.stop_reason == "interrupted" or (
             found.converged and all(each.reached for each in found.parts)
@@ -139,7 +139,7 @@ class Strategy:
                 return found
             # Chains that seldom pass between the parts of an event can use up any budget.
             scorer.reserved = max(0, scorer.left - _TRIAL_RUNS)
-            learned = self._start_learning().run(target)
+            learned = self._start_learning().run(target, _TRIAL_RUNS)
             return _better(found, learned) if learned.converged and not found.doubts else found
         estimate = found.estimate
         names = listing(dict.fromkeys(self._space.names[each.column] for each in missed))
@@ -158,7 +158,7 @@ class Strategy:
         if not scorer.left:
             return found
         scorer.reserved = max(0, scorer.left - LEARNING_RUNS)
-        learned = self._start_learning().run(target)
+        learned = self._start_learning().run(target, LEARNING_RUNS)
         return _better(found, learned)
 
     @functools.cached_property

@@ -141,6 +141,11 @@ class SubsetSimulation:
         return float(self._costs.sum())
 
     @property
+    def chains(self) -> float:
+        """The chains of all levels, for each unit of a replicate's size."""
+        return float(self._widths().sum())
+
+    @property
     def largest_size(self) -> float:
         """The largest size of a replicate whose stored states fit a fixed amount of memory."""
         lengths = [1, *(kernel.length for kernel in self._kernels)]

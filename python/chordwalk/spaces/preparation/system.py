@@ -101,7 +101,7 @@ class System:
 
 def negligible_entries(matrix: sparse.csr_array) -> Mask:
     """Mark the stored entries that are tiny in both their row and column, like cos(pi / 2)."""
-    (height, width), sizes = matrix.shape, abs(matrix.data)
+    (height, width), sizes = matrix.shape, abs(matrix.data).astype(np.float64, copy=False)
     if sizes.min(initial=np.inf) > _NEGLIGIBLE * sizes.max(initial=0):
         return np.zeros(len(sizes), dtype=bool)
     rows = np.repeat(np.arange(height), np.diff(matrix.indptr))
