@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "chordwalk/densities/quadratic.hpp"
-#include "chordwalk/error.hpp"
 #include "embedding/reduction.hpp"
+#include "embedding/site_product.hpp"
 
 namespace chordwalk::embedding {
 
@@ -15,18 +15,11 @@ struct Rounded {
   Dense axes;      ///< A triangular square root of the covariance of the basis.
 };
 
-/// Thrown where the distribution has infinite mass.
-class Unbounded : public Error {
- public:
-  using Error::Error;
-};
-
 /// Estimates the mean and covariance of the uniform distribution, or of a density of the variables.
 /// Throws an Error that names the cause if the polytope is empty, has no interior, or is Unbounded.
 Rounded fit_gaussian(const LinearConstraints& constraints, const std::optional<Quadratic>& density);
 
 /// The log-density as a function of the position.
 Quadratic restricted(const Quadratic& density, const Reduced& reduced);
-Dense precision_of(const Quadratic& density);
 
 }  // namespace chordwalk::embedding

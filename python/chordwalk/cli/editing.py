@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from chordwalk._util.files import file_digest
 from chordwalk.cli.common import option, pairs, tell
-from chordwalk.errors import InvalidInput, listing
+from chordwalk.errors import InvalidInput, UnboundedRegion, listing
 
 BoundOption = Annotated[
     list[str] | None,
@@ -28,6 +28,10 @@ ObjectiveOption = Annotated[
 NearOptimumOption = Annotated[
     float | None, option("After the other edits, hold this fraction of the optimum.", "F")
 ]
+
+
+def suggesting_cap(error: UnboundedRegion) -> UnboundedRegion:
+    return UnboundedRegion(f"{error} --cap 1000 limits every variable to ±1000.")
 
 
 @dataclass(frozen=True)

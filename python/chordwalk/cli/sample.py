@@ -31,6 +31,7 @@ from chordwalk.cli.editing import (
     MediumOption,
     NearOptimumOption,
     ObjectiveOption,
+    suggesting_cap,
 )
 from chordwalk.errors import (
     CallbackError,
@@ -177,7 +178,7 @@ def command(
                 run = loop.extend(replace(run, origin=origin), goal, space, None, None, how)
                 run = with_measurements_checked(run)
         except UnboundedRegion as error:
-            raise UnboundedRegion(f"{error} --cap 1000 limits every variable to ±1000.") from None
+            raise suggesting_cap(error) from None
         except CallbackError as error:
             if error.run is None or not error.run.length:
                 raise

@@ -14,6 +14,7 @@ from chordwalk.cli.editing import (
     MediumOption,
     NearOptimumOption,
     ObjectiveOption,
+    suggesting_cap,
 )
 from chordwalk.errors import UnboundedRegion
 
@@ -46,6 +47,6 @@ def command(
             space, half_width=half_width, seed=seed, max_seconds=max_seconds, threads=threads
         )
     except UnboundedRegion as error:
-        raise UnboundedRegion(f"{error} --cap 1000 limits every variable to ±1000.") from None
+        raise suggesting_cap(error) from None
     present(found, None, as_json)
     raise typer.Exit(_STATUSES.get(found.stop_reason, Status.DONE))
