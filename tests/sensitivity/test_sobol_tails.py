@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import chordwalk as cw
+from bench.truth.families.scenario_spaces import indexed, logical, member
+from bench.truth.outcomes import Outcome
 from chordwalk.sensitivity.population import Population
 from chordwalk.sensitivity.sobol_indices.gamma_limit import gamma_upper_limit
 from chordwalk.sensitivity.sobol_indices.proposal import Cells, Proposal, fit_proposal
@@ -196,3 +198,8 @@ def test_an_exact_surrogate_allows_for_the_end_of_its_quadrature():
         lambda f: f["a"] / law.std() + f["b"], NORMALS | {"a": law}, runs=50, seed=0
     ).table
     assert table.loc["a", "total_low"] < 0.5 < table.loc["a", "total_high"] < 0.505
+
+
+def test_terms_that_constraints_alias_do_not_break_the_fit():
+    # Here a nearly aliased term comes just before one that is exactly so.
+    assert member(logical, indexed, 3, 70002).outcome is Outcome.RIGHT

@@ -19,6 +19,7 @@ Product = tuple[int, ...]
 
 _EXACT = 1e-20  # A fit that leaves less than this share of the variance counts as exact.
 _PATIENCE = 3  # Selection stops after so many rounds in a row that bring no improvement.
+_PIVOT_THRESHOLD = 1e-4  # The share of its squared norm that a term must keep within a batch.
 _SCORING_WORK = 1e9  # Multiplications that one round may spend on scoring candidates.
 
 
@@ -188,10 +189,9 @@ class _ForwardSelection:
         gram = values @ values.T
         floor = self.rows * (1e-8 if self.rule.dependent else 0.02)
         self.tried.update(products[k] for k in np.flatnonzero(np.diag(gram) <= floor))
-        chosen = self._choose(gram, values @ self.residual, penalties, batch, floor)
+        chosen, upper = self._choose(gram, values @ self.residual, penalties, batch, floor)
         if not chosen:
             return True
-        upper = linalg.cholesky(gram[np.ix_(chosen, chosen)], check_finite=False)
         added = linalg.lapack.dtrtri(upper)[0].T @ values[chosen]
         end = size + len(chosen)
         self.orthonormal[size + 1 : end + 1] = added
@@ -212,14 +212,17 @@ class _ForwardSelection:
 
     def _choose(
         self, gram: Floats, cross: Floats, penalties: Floats, batch: int, floor: float
-    ) -> list[int]:
-        """Exact forward selection among a few candidates, by a Cholesky factorisation."""
+    ) -> tuple[list[int], Floats]:
+        """Exact forward selection among a few candidates, and the Cholesky factor of the chosen."""
         norms = np.diag(gram).copy()
+        # Threshold pivoting: a pivot that has nearly cancelled magnifies rounding errors, until an
+        # aliased term looks new. Such a term waits a round, and is then projected row by row.
+        least = np.maximum(floor, _PIVOT_THRESHOLD * norms)
         factor = np.zeros((batch, len(gram)))
         chosen: list[int] = []
         first = 0.0
         for step in range(batch):
-            merit = np.where(norms > floor, cross**2 / np.maximum(norms, floor) / penalties, 0)
+            merit = np.where(norms > least, cross**2 / np.maximum(norms, floor) / penalties, 0)
             best = int(np.argmax(merit))
             first = first or merit[best]
             # Leave far weaker terms to the next round, which may have better candidates.
@@ -231,7 +234,7 @@ class _ForwardSelection:
             norms -= factor[step] ** 2
             norms[best] = 0
             chosen.append(best)
-        return chosen
+        return chosen, np.triu(factor[: len(chosen), chosen])
 
     def pruned(self) -> Indices:
         """The terms of the best model so far, less those that later terms made unnecessary."""
