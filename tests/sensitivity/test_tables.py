@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import chordwalk as cw
@@ -64,6 +64,8 @@ def test_no_sweep_is_a_chain(levels, way, replicates, seed):
 
 @quick
 @given(st.floats(0, 0.99), st.integers(0, 3), st.sampled_from([0, 1, 9]), st.integers(0, 99))
+@example(0.99, 3, 9, 0)
+@example(0.99, 2, 9, 1)
 def test_no_sorted_table_is_a_chain(correlation, column, decimals, seed):
     """Column 3 is not in the table."""
     rng = np.random.default_rng(seed)
@@ -77,6 +79,13 @@ def test_no_sorted_table_is_a_chain(correlation, column, decimals, seed):
 def test_chains_are_recognised(memory, inputs, decimals, seed):
     draws = autoregressive(np.random.default_rng(seed), 2, 300, inputs + 1, memory)
     draws = (3 * draws).round(decimals).reshape(600, -1)
+    assert is_chain(draws[:, 1:], draws[:, :1])
+
+
+@pytest.mark.parametrize("inputs", [1, 2, 6])
+def test_a_slow_chain_is_recognised_when_rounded_more_coarsely_than_it_moves(inputs):
+    draws = autoregressive(np.random.default_rng(inputs), 2, 3000, inputs + 1, 0.997)
+    draws = (3 * draws).round().reshape(6000, -1)
     assert is_chain(draws[:, 1:], draws[:, :1])
 
 

@@ -38,11 +38,27 @@ def is_chain(points: Floats, responses: Floats) -> bool:
         variogram, directions = _variogram(column), np.sign(np.diff(column))
         count = np.count_nonzero(directions)
         one_way = abs(directions.sum()) > max(0.5 * count, 3 * np.sqrt(count))
-        if one_way or variogram.min() < 0.4 * variogram[0]:
+        if one_way or _is_nearly_sorted(column) or variogram.min() < 0.4 * variogram[0]:
             return False
-        rises.append(variogram[1] / variogram[0] - 1)
+        rise = variogram[1] / variogram[0] - 1
+        if len(variogram) >= 8 and _flickers(column):
+            # Rounding adds a nugget, which flattens the first lags. Even so, the variogram of a
+            # rounded random walk grows as the square root of the lag, and doubles from 2 to 8.
+            rise = max(rise, variogram[7] / variogram[1] - 1)
+        rises.append(rise)
     # In an AR(1) chain, the relative rise from lag 1 to lag 2 equals the lag-1 correlation.
     return bool(np.mean(rises) > 0.5 * correlations.mean())
+
+
+def _flickers(column: Floats) -> bool:
+    """Whether the column is rounded more coarsely than it moves, and wanders about its trend."""
+    steps = np.abs(np.diff(column))
+    steps = steps[steps > 0]
+    rows = np.arange(len(column))
+    residuals = column - np.polynomial.Polynomial.fit(rows, column, 1)(rows)
+    return bool(
+        np.mean(steps < 1.5 * steps.min()) > 0.8 and lag_correlation(residuals[:, None])[0] > 0.6
+    )
 
 
 def _fills_a_grid(points: Floats) -> bool:
@@ -55,6 +71,13 @@ def _fills_a_grid(points: Floats) -> bool:
 
 def _is_monotone(column: Floats) -> bool:
     return bool((column[1:] >= column[:-1]).all() or (column[1:] <= column[:-1]).all())
+
+
+def _is_nearly_sorted(column: Floats) -> bool:
+    """Whether the column differs from its sorted self by under 2% of its variance."""
+    ordered = np.sort(column)
+    misfit = min(np.mean((column - each) ** 2) for each in (ordered, ordered[::-1]))
+    return bool(misfit < 0.02 * column.var())
 
 
 def _is_counter(column: Floats) -> bool:
