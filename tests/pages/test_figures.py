@@ -80,6 +80,7 @@ def test_large_runs_give_small_pictures(kind, most):
     assert not any(line.get_rasterized() for axes in figure.axes for line in axes.lines)
 
 
+@pytest.mark.filterwarnings("ignore:.* deprecated - use")  # Matplotlib 3.9 under a newer pyparsing.
 def test_a_users_own_figure_becomes_a_png():
     figure = Figure()
     figure.subplots().set_title("$x^2$")

@@ -60,8 +60,9 @@ def test_the_same_results_on_dask_when_a_worker_is_killed(run_study):
     assert files(study) == files(serial)
     with closing(sqlite3.connect(study.folder / "journal.sqlite")) as journal:
         assert journal.execute("SELECT count(*) FROM runs").fetchone() == (len(study.runs),)
-    # Only what the dead worker had not handed over is run again.
-    assert len(log.read_text().split()) <= len(study.runs) + 32
+    # Only what the dead worker had not handed over is run again. How many runs a task holds
+    # depends on their speed, and a finished task may still be waiting there.
+    assert len(log.read_text().split()) <= 1.5 * len(study.runs)
 
 
 def test_a_slow_run_does_not_idle_the_other_workers(run_study, monkeypatch):
