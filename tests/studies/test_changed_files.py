@@ -127,15 +127,18 @@ def test_noise_is_seldom_taken_for_a_change_and_does_not_hide_one(noise):
     rng = np.random.default_rng(0)
 
     def run(number, x, shift):
-        return Record(number, [x], Outcome(x + shift + getattr(rng, noise)(), "", "", "", 0))
+        reply = x + shift + getattr(rng, noise)()
+        return Record(number, [x, "ab"[number % 2]], Outcome(reply, "", "", "", 0))
 
-    def differs(shift):
-        records = [run(number, rng.random(), 0) for number in range(100)]
-        return replicate(
-            records,
-            OutputSchema(("x",), ("y",), ("y",)),
-            lambda chosen, _: [run(record.run, record.scenario[0], shift) for record in chosen],
-        ).difference
+    def differs(shift, start=0):
+        records = [run(number, rng.random(), 0) for number in range(400)]
+
+        def repeat(chosen, _):
+            return [run(r.run, r.scenario[0], shift * (r.scenario[0] > start)) for r in chosen]
+
+        return replicate(records, OutputSchema(("x", "kind"), ("y",), ("y",)), repeat).difference
 
     assert sum(bool(differs(0)) for _ in range(40)) <= 1
     assert all(differs(3) for _ in range(5))
+    # An edit to a fifth of the inputs, which the first stage alone mostly misses.
+    assert sum(bool(differs(6, start=0.8)) for _ in range(20)) >= 18

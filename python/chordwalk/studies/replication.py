@@ -13,12 +13,14 @@ from chordwalk.studies.output_schema import OutputSchema
 
 _EVENLY_SPACED, _MOST_EXTREMES = 6, 14
 _RUNS_IF_NOISY = 20
-# The chance of taking an unchanged noisy simulator for a changed one.
+# The chance that a test takes an unchanged noisy simulator for a changed one.
 _FALSE_ALARM = 0.002
 _PERMUTATIONS = 20_000
 # A recorded value is an outlier if it is this many times further from its repeats than any two
 # repeats are from each other. For normal noise, that is about 9 standard deviations.
 _FAR = 3
+# Below this p-value, the first test is followed by a second, on other runs.
+_SUSPECT = 0.1
 # Tolerances for another processor's rounding: relative to a value, and to its output's
 # interquartile range.
 _ROUNDING, _NEGLIGIBLE = 1e-12, 1e-6
@@ -74,17 +76,43 @@ def replicate(records: Sequence[Record], schema: OutputSchema, repeat: Repeat) -
     if not noisy.any():
         return Replication(len(rows))
 
-    # Choose new rows without looking at outputs, whose extremes would regress to the mean.
+    def triples(rows: Sequence[int]) -> Floats:
+        return np.stack([recorded[rows].T, values(rows, 2).T, values(rows, 3).T], axis=-1)
+
+    tested, shifted = _find_shift(inputs, np.flatnonzero(noisy).tolist(), triples)
+    count = len({*rows, *tested})
+    if shifted is None:
+        return Replication(count, True)
+    text = f"Repeated runs differ in {schema.outputs[shifted]} by more than its noise."
+    return Replication(count, True, text)
+
+
+def _find_shift(
+    inputs: pd.DataFrame, columns: list[int], triples: Callable[[Sequence[int]], Floats]
+) -> tuple[list[int], int | None]:
+    """The rows that were repeated, and a noisy output that has changed, if any, in two stages.
+
+    `triples` repeats rows twice, and gives by output and row the recorded value and both repeats.
+    """
+    # Choose the rows without looking at outputs, whose extremes would regress to the mean.
     edges = _extremes(inputs)[: _RUNS_IF_NOISY // 2]
-    fair = list(dict.fromkeys([*edges, *_spaced(len(records), _RUNS_IF_NOISY - len(edges))]))
-    triples = np.stack([recorded[fair], values(fair, 2), values(fair, 3)], axis=-1)
-    count = len({*rows, *fair})
-    for column in np.flatnonzero(noisy):
-        usable = triples[np.isfinite(triples[:, column]).all(axis=1), column]
-        if _outlying(usable) or _exchangeability(usable) < _FALSE_ALARM / noisy.sum():
-            text = f"Repeated runs differ in {schema.outputs[column]} by more than its noise."
-            return Replication(count, True, text)
-    return Replication(count, True)
+    rows = list(dict.fromkeys([*edges, *_spaced(len(inputs), _RUNS_IF_NOISY - len(edges))]))
+    first = triples(rows)
+    gaps = {column: _gaps(first[column]) for column in columns}
+    p_values = {column: _exchangeability(first[column]) for column in columns}
+    for column in columns:
+        if gaps[column].max() > _FAR or p_values[column] < _FALSE_ALARM / len(columns):
+            return rows, column
+
+    # An edit to a part of the inputs touches few of those rows, so their test lacks power. Look
+    # around the row that fits worst. These rows are new, so the second test keeps its level.
+    column = max(columns, key=lambda each: gaps[each].max())
+    if gaps[column].max() <= 1 and p_values[column] >= _SUSPECT:
+        return rows, None
+    by_distance = _nearest(inputs, rows[int(gaps[column].argmax())])
+    near = [row for row in by_distance if row not in rows][:_RUNS_IF_NOISY]
+    changed = near and _exchangeability(triples(near)[column]) < _FALSE_ALARM
+    return rows + near, column if changed else None
 
 
 def _spaced(count: int, wanted: int) -> list[int]:
@@ -102,11 +130,20 @@ def _extremes(*tables: pd.DataFrame) -> list[int]:
     return list(dict.fromkeys(rows))
 
 
-def _outlying(triples: Floats) -> bool:
-    """Whether a recorded value is far from its two repeats, as when an edit touches few runs."""
-    noise = np.abs(triples[:, 1] - triples[:, 2]).max(initial=0)
-    distances = np.abs(triples[:, 1:] - triples[:, :1]).min(axis=1)
-    return bool(0 < _FAR * noise < distances.max(initial=0))
+def _nearest(inputs: pd.DataFrame, row: int) -> list[int]:
+    """All rows by Gower's (1971) distance from this one, with numbers taken by their ranks."""
+    numbers = inputs.select_dtypes("number").rank(pct=True)
+    states = inputs.select_dtypes(exclude="number")
+    distances = (numbers - numbers.loc[row]).abs().sum(axis=1)
+    distances += (states != states.loc[row]).sum(axis=1)
+    return np.argsort(distances.to_numpy(), kind="stable").tolist()
+
+
+def _gaps(triples: Floats) -> Floats:
+    """Each recorded value's distance from its two repeats, over the largest between two repeats."""
+    triples = np.where(np.isfinite(triples).all(axis=1, keepdims=True), triples, 0)
+    noise = np.abs(triples[:, 1] - triples[:, 2]).max()
+    return np.abs(triples[:, 1:] - triples[:, :1]).min(axis=1) / (noise or np.inf)
 
 
 def _exchangeability(triples: Floats) -> float:
@@ -115,6 +152,7 @@ def _exchangeability(triples: Floats) -> float:
     It is a permutation test within rows, so it holds for noise of any shape or size. One statistic
     sees a shift in one direction, and the other sees changes of either sign.
     """
+    triples = triples[np.isfinite(triples).all(axis=1)]
     offsets = triples - triples.mean(axis=1, keepdims=True)
     sizes = np.abs(offsets).max(axis=1, keepdims=True)
     offsets /= np.where(sizes > 0, sizes, 1)
