@@ -3,6 +3,7 @@
 import doctest
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
@@ -80,8 +81,9 @@ def test_large_runs_give_small_pictures(kind, most):
     assert not any(line.get_rasterized() for axes in figure.axes for line in axes.lines)
 
 
-@pytest.mark.filterwarnings("ignore:.* deprecated - use")  # Matplotlib 3.9 under a newer pyparsing.
 def test_a_users_own_figure_becomes_a_png():
+    # Matplotlib 3.9 warns under a newer pyparsing. A mark would lose to the module's, in pytest 8.
+    warnings.filterwarnings("ignore", "'.*' .*deprecated")
     figure = Figure()
     figure.subplots().set_title("$x^2$")
     assert Picture.of(figure, "").image.startswith(b"\x89PNG")
