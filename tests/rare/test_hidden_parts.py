@@ -5,7 +5,9 @@ import pytest
 from scipy import stats
 
 import chordwalk as cw
+from bench.truth.families import rare_events
 from bench.truth.families.scenario_spaces import integers
+from bench.truth.outcomes import Outcome
 from chordwalk.rare import strategy
 
 Z, TAIL = {"z": stats.norm()}, stats.norm.sf(5.5)
@@ -80,3 +82,9 @@ def test_repeated_scenarios_do_not_starve_importance_sampling():
     score, threshold, exact = problem.event(1e-6)
     found = cw.rare_event(score, problem.space, above=threshold, seed=60018)
     assert found.probability == pytest.approx(exact, rel=0.35) and found.runs < 3100
+
+
+def test_a_stray_run_in_a_failing_state_does_not_account_for_it():
+    # Importance sampling meets the state once, far out in the other part and with little weight.
+    trial = rare_events.member(rare_events.CATEGORICAL, False, None, 90001)
+    assert trial.outcome is Outcome.RIGHT, trial

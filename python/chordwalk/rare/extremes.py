@@ -86,6 +86,9 @@ class Extremes:
         ]
         return states + [Extreme(column, side) for column in self.tables for side in (1, -1)]
 
+    def probability_of(self, state: Extreme) -> float:
+        return self._states[state][1]
+
     def draw(self, extremes: Sequence[Extreme], depths: Floats, rng: Rng) -> Floats:
         """A point for each extreme, from about the tail of that depth, and otherwise usual."""
         points = self._space.draw(len(extremes), rng)

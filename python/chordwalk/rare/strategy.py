@@ -37,7 +37,8 @@ _UNADAPTED_RUNS = 1_000
 _TRIAL_RUNS = 4_000
 _DEEPEST = 1e-13
 # A failing extreme is accounted for if a large share of the event lies in that input's tail, where
-# a tail is this many times as likely as the event.
+# a tail is this many times as likely as the event. A failing state is accounted for if the part of
+# the event that has it is at most `_EXCESS` times rarer than the state.
 _TAIL, _LARGE_SHARE = 30, 0.8
 _NEGLIGIBLE, _EXCESS, _REPEATS = 0.03, 8, 6
 # An event this likely is counted among plain draws, which miss no part that matters.
@@ -214,7 +215,11 @@ class Strategy:
             for at in np.flatnonzero(failing(some, np.full(len(some), depth))).tolist():
                 held = extremes.holds(some[at], min(_TAIL * probability, 0.1), found.values)
                 share = found.weights @ held / found.weights.sum() * estimate.reached
-                if share <= _LARGE_SHARE * bool(some[at].side):
+                if some[at].side:
+                    accounted = share > _LARGE_SHARE
+                else:
+                    accounted = _EXCESS * share * probability > extremes.probability_of(some[at])
+                if not accounted:
                     missed.append(some[at])
                     depths.append(np.clip(_EXCESS * share, _NEGLIGIBLE, 1) * probability)
         # A part was missed only if it reaches into a tail far likelier than was measured there.
