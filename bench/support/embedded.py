@@ -83,6 +83,7 @@ def mean(
 
 
 def first_weight(
+    program: Path,
     space: cw.Polytope,
     weights: np.ndarray,
     centers: np.ndarray,
@@ -93,4 +94,4 @@ def first_weight(
     """The weight of a normal mixture's first term by C++ alone, and its half-width."""
     levels = np.log(weights) - np.linalg.slogdet(roots)[1]
     path = _written(space, np.array([len(weights)]), levels, centers, np.linalg.inv(roots))
-    return run(compiled(), "mixture", path, seed, half_width)
+    return run(program, "mixture", path, seed, half_width)

@@ -69,6 +69,12 @@ def test_slice_of_the_truth_family(addressed):
     assert all(trial.outcome in (Outcome.RIGHT, Outcome.MISSED) for trial in trials), trials
 
 
+@on_address
+def test_a_mode_that_a_blended_pilot_hides_is_found(addressed):
+    trial = family.mixture(90358, addressed.program("embedding"))
+    assert trial.outcome is Outcome.RIGHT, trial
+
+
 def with_row(space, row, lower, upper):
     return cw.Polytope.from_rows(
         np.vstack([space.matrix.toarray(), row]),

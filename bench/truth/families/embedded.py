@@ -90,13 +90,14 @@ def simulator(seed: int, program: Path | None = None, largest: int = 300) -> Tri
     return judge_mean(found, half_width, exact=1, sd=np.sqrt(1.8))
 
 
-def mixture(seed: int) -> Trial:
+def mixture(seed: int, program: Path | None = None) -> Trial:
     """The weight of the mode that is hardest to find, from a start in another. Half have bounds."""
     space, weights, centers, roots, rarest = random_mixture(seed, bounded=bool(seed % 2))
     order = np.roll(np.arange(len(weights)), -rarest)
+    terms = weights[order], centers[order], roots[order]
     try:
         found, half_width = embedded.first_weight(
-            space, weights[order], centers[order], roots[order], HALF_WIDTH / 2, seed
+            program or embedded.compiled(), space, *terms, HALF_WIDTH / 2, seed
         )
     except embedded.Refused as refusal:
         return declined(refusal)

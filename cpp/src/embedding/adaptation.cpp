@@ -27,7 +27,8 @@ constexpr double kThinnest = 1e11;
 constexpr std::size_t kSearchChains = 32;
 constexpr std::size_t kSearchSweeps = 32;
 // With no bounds, its points are uniform within so many standard deviations of the first mode.
-constexpr std::array kReaches{15., 4., 15., 60., 15., 240., 15., 15.};
+constexpr double kReach = 15;
+constexpr std::array kReaches{kReach, 4., kReach, 60., kReach, 240.};
 constexpr std::size_t kMostSweeps = 341;
 // Once the axes fit, this share of the steps search the whole slice.
 constexpr double kWideShare = 0.1;
@@ -271,21 +272,61 @@ class Adaptation {
     return found;
   }
 
-  /// Fits a mixture proposal to the modes that have mass. Returns a typical position in each.
-  Points fit_mixture(const Points& modes) {
+  /// The modes that have mass, the heaviest first. A single mode needs no mixture, and gives none.
+  [[nodiscard]] std::vector<Component> components_at(const Points& modes) const {
     std::vector<Component> components;
-    double heaviest = -kInfinity;
     for (std::size_t i = 0; modes.size() > 1 && i < modes.size(); ++i) {
       if (auto found = component_at(modes[i]); found && std::isfinite(found->log_mass)) {
-        heaviest = std::max(heaviest, found->log_mass);
         components.push_back(std::move(*found));
       }
     }
-    std::erase_if(components, [&](const Component& each) { return each.log_mass < heaviest - 14; });
+    std::stable_sort(components.begin(), components.end(),
+                     [](const auto& a, const auto& b) { return a.log_mass > b.log_mass; });
+    while (!components.empty() && components.back().log_mass < components[0].log_mass - 14) {
+      components.pop_back();
+    }
+    return components;
+  }
+
+  /// Uniform in the box of `reach` times each column of `axes`, about the centre.
+  Numbers scattered_about(const Numbers& centre, const Dense& axes, double reach) {
+    Numbers scores(size());
+    for (double& score : scores) score = (2 * rng_.uniform() - 1) * reach;
+    Numbers position = axes * scores;
+    for (std::size_t j = 0; j < size(); ++j) position[j] += centre[j];
+    return position;
+  }
+
+  /// The modes that `start` and the scattered points lead to.
+  std::vector<Component> find_components(const LogDensityAt& value, const Numbers& start,
+                                         const Points& scattered) {
+    const Points modes = find_modes(value, {start}, scattered, shape_.axes);
+    std::vector<Component> components = components_at(modes);
+    if (!guess_.scattered.empty()) return components;
+    // With no bounds, the first points had the scale of the pilot, which may have blended several
+    // modes. So each mode gets points on its own scale.
+    std::vector<std::pair<Numbers, Dense>> boxes;
+    boxes.reserve(components.size());
+    for (const Component& each : components) {
+      boxes.emplace_back(each.mean, diagonal(each.cholesky.row_norms()));
+    }
+    if (boxes.empty()) boxes.emplace_back(modes[0], diagonal(shape_.units));
+    Points more;
+    for (std::size_t k = 0; k < kScattered; ++k) {
+      const auto& [centre, axes] = boxes[k % boxes.size()];
+      Numbers position = scattered_about(centre, axes, kReach);
+      if (value(position) > -kInfinity) more.push_back(std::move(position));
+    }
+    const Points all = find_modes(value, modes, more, shape_.axes);
+    return all.size() > modes.size() ? components_at(all) : components;
+  }
+
+  /// Fits a mixture proposal. Returns a typical position in each mode.
+  Points fit_mixture(const std::vector<Component>& components) {
     Points typical;
     for (const Component& each : components) {
       // A floor on the weights keeps proposing a mode whose mass was underestimated.
-      weights_.push_back(detail::exp(each.log_mass - heaviest) + 0.05);
+      weights_.push_back(detail::exp(each.log_mass - components[0].log_mass) + 0.05);
       const Numbers factor = each.cholesky.flat();
       means_.insert(means_.end(), each.mean.begin(), each.mean.end());
       factors_.insert(factors_.end(), factor.begin(), factor.end());
@@ -320,11 +361,8 @@ class Adaptation {
       }
     };
     Points scattered = guess_.scattered;
-    for (std::size_t k = 0; guess_.scattered.empty() && k < 2 * kScattered; ++k) {
-      Numbers scores(size());
-      for (double& score : scores) score = (2 * rng_.uniform() - 1) * kReaches[k % kReaches.size()];
-      scattered.push_back(shape_.axes * scores);
-      for (std::size_t j = 0; j < size(); ++j) scattered.back()[j] += ends[0][j];
+    for (std::size_t k = 0; guess_.scattered.empty() && k < kScattered; ++k) {
+      scattered.push_back(scattered_about(ends[0], shape_.axes, kReaches[k % kReaches.size()]));
     }
     Points inside{ends[0]};
     for (const Numbers& position : scattered) {
@@ -333,7 +371,7 @@ class Adaptation {
     archive_.clear();
     Points in_modes;
     if (density_.log_density) {
-      in_modes = fit_mixture(find_modes(forgiving, ends[0], inside, shape_.axes));
+      in_modes = fit_mixture(find_components(forgiving, ends[0], inside));
     }
     // Half of the chains start far apart, and half where chance has put them.
     Points starts = shape_.far_apart(inside, kSearchChains / 2);

@@ -7,7 +7,7 @@
 namespace chordwalk::embedding {
 
 /// This many points will very likely include one in any piece with 0.1% of the volume.
-inline constexpr std::size_t kScattered = 4096;
+inline constexpr std::size_t kScattered = 6144;
 
 /// What is known of a target before its user's functions are called, in its own positions.
 struct Guess {

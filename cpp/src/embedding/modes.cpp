@@ -123,10 +123,12 @@ class Search {
 
 }  // namespace
 
-Points find_modes(const LogDensityAt& log_density, const Numbers& start, const Points& scattered,
+Points find_modes(const LogDensityAt& log_density, const Points& starts, const Points& scattered,
                   const Dense& axes) {
   const Search search(log_density, axes);
-  std::vector<Point> modes{search.ascend(search.at(start))};
+  std::vector<Point> modes;
+  modes.reserve(kMostModes);
+  for (const Numbers& start : starts) modes.push_back(search.ascend(search.at(start)));
   const auto ascend_from = [&](const Numbers& position) {
     Point top = search.ascend(search.at(position));
     const auto known = std::find_if(modes.begin(), modes.end(),

@@ -11,9 +11,10 @@ namespace chordwalk::embedding {
 /// The log-density at a position, or minus infinity.
 using LogDensityAt = std::function<double(const Numbers&)>;
 
-/// Positions near the tops of modes, between any two of which there is a valley. The first is the
-/// one that `start` leads to. The columns of `axes` are about a standard deviation of that mode.
-Points find_modes(const LogDensityAt& log_density, const Numbers& start, const Points& scattered,
+/// Positions near the tops of modes. First come those that the `starts` lead to, each to its own,
+/// and a valley parts any later one from all before it. The columns of `axes` are about a standard
+/// deviation of the first mode.
+Points find_modes(const LogDensityAt& log_density, const Points& starts, const Points& scattered,
                   const Dense& axes);
 
 }  // namespace chordwalk::embedding
