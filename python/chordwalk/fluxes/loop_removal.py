@@ -15,6 +15,7 @@ from chordwalk.errors import InvalidInput, entry_point, listing
 from chordwalk.sampling.progress import Progress
 from chordwalk.sampling.run import Run, overruled_in, with_measurements_checked
 from chordwalk.spaces.cycles import Stoichiometry
+from chordwalk.spaces.frames import draw_index
 from chordwalk.spaces.polytope import Polytope
 from chordwalk.spaces.preparation.simplex import Solution, solve, solve_again
 from chordwalk.spaces.preparation.system import System
@@ -166,7 +167,7 @@ def _as_frame(draws: Any) -> pd.DataFrame:
         return draws.to_frame()
     if isinstance(draws, DrawSet):
         chains, length, width = draws.draws.shape
-        index = pd.MultiIndex.from_product([range(chains), range(length)], names=["chain", "draw"])
+        index = draw_index(chains, length)
         return pd.DataFrame(draws.draws.reshape(-1, width), index, list(draws.names))
     if not isinstance(draws, pd.DataFrame):
         raise InvalidInput(f"remove_loops takes a run or a frame, not a {type(draws).__name__}.")

@@ -20,7 +20,7 @@ from chordwalk.formats.tables.columns import (
 from chordwalk.formats.tables.reader import only_table, read_tables
 from chordwalk.sensitivity.data import TRUTHS
 from chordwalk.sensitivity.series import find_series
-from chordwalk.spaces.frames import state_frame
+from chordwalk.spaces.frames import draw_index, state_frame
 
 
 @dataclass(frozen=True)
@@ -124,8 +124,7 @@ def _draws_frame(path: PathLike) -> pd.DataFrame:
     found = read_draws(path)
     chains, length, variables = found.draws.shape
     frame = state_frame(found.draws.reshape(-1, variables), found.names, found.categories)
-    keys = pd.MultiIndex.from_product([range(chains), range(length)], names=["chain", "draw"])
-    return frame.set_axis(keys)
+    return frame.set_axis(draw_index(chains, length))
 
 
 def _as_response(column: pd.Series) -> pd.Series:

@@ -38,7 +38,7 @@ from chordwalk.sampling.origin import (
 from chordwalk.sampling.outputs import MeanOf, with_outputs
 from chordwalk.sampling.progress import Progress
 from chordwalk.sampling.record import RunRecord, StopReason
-from chordwalk.spaces.frames import state_frame
+from chordwalk.spaces.frames import draw_index, state_frame
 from chordwalk.spaces.objective import Objective
 
 if TYPE_CHECKING:
@@ -234,12 +234,9 @@ class Run(RunRecord, Result):
             >>> run.to_frame().shape
             (2000, 1)
         """
-        import pandas as pd
-
         self._require_kept("to_frame")
         frame = state_frame(self.draws.reshape(-1, len(self.names)), self.names, self.categories)
-        levels = range(self.chains), range(self.length)
-        frame.index = pd.MultiIndex.from_product(levels, names=["chain", "draw"])
+        frame.index = draw_index(self.chains, self.length)
         return frame
 
     def take(self, n: int) -> pd.DataFrame:

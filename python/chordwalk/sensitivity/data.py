@@ -10,7 +10,7 @@ import pandas as pd
 from chordwalk._util.arrays import Floats, Indices, Mask, as_floats
 from chordwalk.errors import InvalidInput, LimitExceeded, listing, unknown
 from chordwalk.sensitivity.series import find_series
-from chordwalk.spaces.frames import state_frame
+from chordwalk.spaces.frames import draw_index, state_frame
 from chordwalk.surrogates.basis import Measure
 
 FEWEST_ROWS = 5
@@ -133,7 +133,7 @@ def _array_frame(table: Any, names: Sequence[str] | None) -> pd.DataFrame:
         raise ValueError(f"it has {array.ndim} dimensions.")
     index = None
     if array.ndim == 3:
-        index = pd.MultiIndex.from_product([range(size) for size in array.shape[:2]], names=_LABELS)
+        index = draw_index(*array.shape[:2])
         array = array.reshape(len(index), array.shape[2])
     elif array.ndim == 1:
         array = array[None] if names is not None and len(names) > 1 else array[:, None]

@@ -24,3 +24,12 @@ def state_frame(
         states = pd.Series(list(categories[name]))
         columns[name] = states.take(columns[name].astype(np.intp)).reset_index(drop=True)
     return pd.DataFrame(columns)
+
+
+def draw_index(chains: int, length: int) -> "pd.MultiIndex":
+    """The (chain, draw) labels of equally long chains, stacked one after another."""
+    import pandas as pd
+
+    # pandas would turn a range into Python integers, one by one.
+    levels = np.arange(chains), np.arange(length)
+    return pd.MultiIndex.from_product(levels, names=["chain", "draw"])
