@@ -16,6 +16,8 @@ from support.peer_jags import update_rates
 
 import chordwalk as cw
 
+# The networks are those of the tests, which import from both of these folders.
+sys.path.append(str(Path(__file__).parents[1]))
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from networks import NETWORKS, enumerated, ising, ising_energy, network, onsager_energy
 
