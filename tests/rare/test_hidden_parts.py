@@ -88,3 +88,27 @@ def test_a_stray_run_in_a_failing_state_does_not_account_for_it():
     # Importance sampling meets the state once, far out in the other part and with little weight.
     trial = rare_events.member(rare_events.CATEGORICAL, False, None, 90001)
     assert trial.outcome is Outcome.RIGHT, trial
+
+
+def normals(count):
+    return {f"x{i}": stats.norm() for i in range(count)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_refuted_surrogate_gives_no_upper_limit_of_its_own(seed):
+    def largest(frame):
+        return frame.abs().max(axis=1)
+
+    found = cw.rare_event(largest, normals(30), above=5, max_runs=1400, seed=seed)
+    assert found.low <= 60 * stats.norm.sf(5) <= found.high
+    assert not found.converged
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_part_that_was_seen_but_not_learned_is_not_forgotten(seed):
+    def oblique(frame):
+        first, second = frame.to_numpy().reshape(-1, 2, 25).sum(axis=2).T / 5 - 5
+        return np.maximum(first, 40 * second)
+
+    found = cw.rare_event(oblique, normals(50), above=0, max_runs=1400, seed=seed)
+    assert found.low <= 2 * stats.norm.sf(5) <= found.high

@@ -51,7 +51,8 @@ _UNKNOWN = 1e-9
 # of its budget on them if that is fewer.
 _WIDE_SHARE = 0.25
 _CANDIDATES_A_RUN, _MOST_UNSURE = 4, 48
-_UNEXPECTED = 1.5  # In the surrogate's standard deviations.
+# The runs refute a surrogate that predicts this many times their upper limit.
+_REFUTING = 5
 _SEEDS, _UNCOVERED = 4, 10
 
 
@@ -76,6 +77,14 @@ class _Outlook:
     def probability(self) -> float:
         return float(np.exp(log_sum(self.candidates.log_failing))) if self.candidates else 0.0
 
+    def refuted_by(self, estimate: Estimate) -> bool:
+        """Whether far fewer runs failed than predicted, so that most went to the wrong places.
+
+        The interval allows for failures that were not seen only where the surrogate expects them.
+        With a wrong one the weights are heavy-tailed, and the estimate is most often far too low.
+        """
+        return self.probability > _REFUTING * estimate.high
+
 
 class ActiveLearning:
     """A search that can be given more runs, or a larger budget, and go on.
@@ -98,7 +107,7 @@ class ActiveLearning:
         self._plain_values, self._plain_scores = self.training.values, self.training.scores
         self._leads = [np.empty((0, space.width))]  # Each round's failing wide draws.
         self._outlook: _Outlook | None = None
-        self._asked = self._wide_draws = self._unsettled = self._existing = 0
+        self._asked = self._unsettled = self._existing = 0
         self._last_probability, self._checked_noise = _UNKNOWN, False
 
     def add_plain(self, values: Floats, scores: Floats) -> None:
@@ -129,7 +138,7 @@ class ActiveLearning:
 
         It also ends once it has chosen `patience` scenarios. Those that repeat cost no run.
         """
-        scorer, interrupted = self._scorer, False
+        scorer, exploration, interrupted = self._scorer, self._exploration, False
         wide_draws = min(probes_wanted(self._space.width, target), _WIDE_SHARE * scorer.budget)
         try:
             while (
@@ -137,9 +146,12 @@ class ActiveLearning:
             ):
                 outlook = self._look()
                 estimate = self._estimate(outlook.pooling)[0]
-                if estimate.relative_half_width > target or self._unsettled or self._due():
+                imprecise = estimate.relative_half_width > target or outlook.refuted_by(estimate)
+                if imprecise or self._unsettled or self._due():
                     self._learn(outlook, vague=estimate.high > _VAGUE * estimate.low)
-                elif self._wide_draws < wide_draws and not scorer.refusal:
+                elif not scorer.refusal and (
+                    exploration.clean_draws < wide_draws or exploration.part_in_doubt
+                ):
                     self._explore(estimate.probability)
                 else:
                     break
@@ -197,9 +209,17 @@ class ActiveLearning:
     def _due(self) -> list[Probe]:
         return [] if self._scorer.refusal else self._exploration.due(self._assumed_probability())
 
-    def _tails_left_out(self) -> bool:
-        tails = self._look().failing_tails
-        return tails > MOST_ANCHORED or bool(self._exploration.unforeseen and self._due())
+    def _unmeasured(self, estimate: Estimate) -> str | None:
+        """A reason to think that much of the event lies where few weighted runs went."""
+        outlook, exploration = self._look(), self._exploration
+        # Where the extremes that were measured fail, others may well fail too.
+        if outlook.failing_tails > MOST_ANCHORED or (exploration.unforeseen and self._due()):
+            return "Some inputs' extremes are in the event, and not all could be measured."
+        if outlook.refuted_by(estimate):
+            return "The runs refute the surrogate that chose them."
+        if exploration.part_in_doubt:
+            return "Exploratory runs failed where the surrogate did not foresee it."
+        return None
 
     def _round_size(self) -> int:
         size = max(SMALLEST_ROUND, _GROWTH * self._asked)
@@ -248,17 +268,17 @@ class ActiveLearning:
     def _explore(self, probability: float) -> None:
         """A round of wide draws. An unexpected failure among them calls for more learning."""
         points = self._exploration.wide(self._round_size(), probability)
-        self._wide_draws += len(points)
-        if self._run({_Kind.WIDE: points}, [])[3]:
+        ran, _, _, firmness = self._run({_Kind.WIDE: points}, [], _Kind.WIDE)
+        if self._exploration.record_wide(points[ran], firmness, probability):
             self._outlook, self._unsettled = None, 2
 
     def _run(
-        self, drawn: dict[_Kind, Floats], probes: list[Probe]
-    ) -> tuple[Indices, Floats, Floats, bool]:
+        self, drawn: dict[_Kind, Floats], probes: list[Probe], wanted: _Kind = _Kind.WEIGHTED
+    ) -> tuple[Indices, Floats, Floats, Floats]:
         """Run the points in a random order, so that a round cut short is still a fair sample.
 
-        Returns the numbers, values and scores of the importance-sampled points that were run, and
-        whether any run failed unexpectedly.
+        Returns the numbers, values and scores of the points of the `wanted` kind that were run, and
+        how firmly each failure among them had been predicted.
         """
         scorer = self._scorer
         kinds = np.concatenate([np.full(len(points), kind) for kind, points in drawn.items()])
@@ -275,13 +295,8 @@ class ActiveLearning:
         for at in np.flatnonzero(kinds == _Kind.EXTREME).tolist():
             self._exploration.record(probes[numbers[at]], firmness[at])
         self._leads.append(points[~np.isnan(firmness) & (kinds == _Kind.WIDE)])
-        weighted = kinds == _Kind.WEIGHTED
-        return (
-            numbers[weighted],
-            values[weighted],
-            scores[weighted],
-            bool(np.any(firmness < -_UNEXPECTED)),
-        )
+        own = kinds == wanted
+        return numbers[own], values[own], scores[own], firmness[own]
 
     def _check_noise(self) -> None:
         """Once a score has been reused, make sure that the model gives the same one again."""
@@ -360,12 +375,12 @@ class ActiveLearning:
                 "Only exploratory runs reached the event, so its probability is an upper bound. "
                 "Raise max_runs.",
             )
-        elif not counted_enough and self._tails_left_out():
-            # Where the extremes that were measured fail, others may well fail too.
-            estimate = replace(estimate, high=max(estimate.high, self.count().high))
+        elif reason == "budget" and not counted_enough and (cause := self._unmeasured(estimate)):
+            bound = self.count().high
+            estimate, *parts = (replace(e, high=max(e.high, bound)) for e in (estimate, *parts))
             doubts = (
-                "Some inputs' extremes are in the event, and not all could be measured. So the "
-                "upper limit is that of the plain draws. Raise max_runs.",
+                f"{cause} So the upper limit is that of the plain draws. Raise max_runs, or "
+                "return each part's margin as an output of its own.",
             )
         elif estimate.relative_half_width <= target:
             if counted_enough or not (due := self._due()):

@@ -23,6 +23,10 @@ _FORESEEN = 3.0
 MOST_ANCHORED, _ANCHOR_POINTS = 64, 64
 # So many of the likeliest tails get a surrogate each, and laws on their surroundings too.
 MAIN_TAILS = 4
+# A failure is unexpected if the surrogate had predicted a pass by this many standard deviations.
+_UNEXPECTED = 1.5
+# A part of the event does not matter if it holds less than this share.
+NEGLIGIBLE = 0.03
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Exploration:
     Attributes:
         failing: The extremes at which a probe failed.
         unforeseen: True if one did that the surrogate had not firmly predicted.
+        clean_draws: The wide draws made since the last that showed an unknown part of the event.
     """
 
     def __init__(self, space: ProposalSpace, extremes: Extremes, rng: Rng) -> None:
@@ -47,6 +52,16 @@ class Exploration:
         self.failing: list[Extreme] = []
         self.unforeseen = False
         self._waiting: list[Probe] = []
+        self.clean_draws = self._draws_to_find = 0
+
+    @property
+    def part_in_doubt(self) -> bool:
+        """True after wide draws found an unknown part, until as many more have found none.
+
+        The surrogate passes through its own runs, so only fresh ones can show that it has learned
+        the part that they lay in.
+        """
+        return self.clean_draws < self._draws_to_find
 
     def due(self, probability: float) -> list[Probe]:
         """The probes that an event of this probability still calls for, the most urgent first."""
@@ -87,8 +102,26 @@ class Exploration:
 
     def wide(self, count: int, probability: float) -> Floats:
         """Draws that are widened just enough to reach a part a fifth as likely as the event."""
-        depth = max(2, -special.ndtri(max(probability / 5, 1e-22)))
-        scales = np.geomspace(depth**0.25, depth / 1.5, 4).tolist()
-        points = Population.wide(self._space, scales).draw(2 * count, self._rng)[0]
+        points = self._widened(probability).draw(2 * count, self._rng)[0]
         points = self._rng.permutation(points)[:count]
         return np.vstack([points, self._space.draw(count - len(points), self._rng)])
+
+    def record_wide(self, points: Floats, firmness: Floats, probability: float) -> bool:
+        """Note the outcomes of `wide` draws, as in `record`. True if any failed unexpectedly.
+
+        Their weights say how much of the event such failures stand for. In many dimensions all
+        weights come out far too low, so they are also set against those of the other failures.
+        """
+        self.clean_draws += len(points)
+        failed = ~np.isnan(firmness)
+        if not (unexpected := firmness[failed] < -_UNEXPECTED).any():
+            return False
+        logs = self._widened(probability).log_weights(points[failed]) - np.log(len(points))
+        whole = min(special.logsumexp(logs), np.log(probability))
+        if special.logsumexp(logs[unexpected]) > whole + np.log(NEGLIGIBLE):
+            self.clean_draws, self._draws_to_find = 0, max(self.clean_draws, self._draws_to_find)
+        return True
+
+    def _widened(self, probability: float) -> Population:
+        depth = max(2, -special.ndtri(max(probability / 5, 1e-22)))
+        return Population.wide(self._space, np.geomspace(depth**0.25, depth / 1.5, 4).tolist())

@@ -17,7 +17,7 @@ from chordwalk.errors import listing
 from chordwalk.rare.active_learning import ActiveLearning
 from chordwalk.rare.coordinates import Coordinates
 from chordwalk.rare.enumeration import ENUMERATED, enumerate_space
-from chordwalk.rare.exploration import DEPTH
+from chordwalk.rare.exploration import DEPTH, NEGLIGIBLE
 from chordwalk.rare.extremes import Extreme, Extremes
 from chordwalk.rare.findings import Findings, StopReason
 from chordwalk.rare.intervals import Estimate, counted
@@ -40,7 +40,7 @@ _DEEPEST = 1e-13
 # a tail is this many times as likely as the event. A failing state is accounted for if the part of
 # the event that has it is at most `_EXCESS` times rarer than the state.
 _TAIL, _LARGE_SHARE = 30, 0.8
-_NEGLIGIBLE, _EXCESS, _REPEATS = 0.03, 8, 6
+_EXCESS, _REPEATS = 8, 6
 # An event this likely is counted among plain draws, which miss no part that matters.
 _COMMON = 0.015
 
@@ -221,7 +221,7 @@ class Strategy:
                     accounted = _EXCESS * share * probability > extremes.probability_of(some[at])
                 if not accounted:
                     missed.append(some[at])
-                    depths.append(np.clip(_EXCESS * share, _NEGLIGIBLE, 1) * probability)
+                    depths.append(np.clip(_EXCESS * share, NEGLIGIBLE, 1) * probability)
         # A part was missed only if it reaches into a tail far likelier than was measured there.
         if missed and _REPEATS * len(missed) <= min(scorer.left, step):
             repeated = [each for each in missed for _ in range(_REPEATS)]
